@@ -1,0 +1,140 @@
+"""The array functions that NumPy and CuPy can run alike. `cpu` and `cuda` override the rest."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tinygrad_edu.backend import Array, Shape, devices
+from tinygrad_edu.backend.dtypes import INT64, NumpyDType
+from tinygrad_edu.backend.generator import Generator
+from tinygrad_edu.errors import OutOfRangeError
+
+
+class Backend:
+    """Runs the functions listed in `xp` on one array library."""
+
+    device: devices.device
+
+    def __init__(self, library: Any) -> None:
+        self.lib = library
+
+    def function(self, name: str) -> Callable[..., Any]:
+        """Our method of this name, or else the library's function."""
+        found: Callable[..., Any] = getattr(self, name, None) or getattr(self.lib, name)
+        return found
+
+    # Element by element
+
+    def astype(self, x: Array, dtype: NumpyDType) -> Array:
+        return x.astype(dtype)
+
+    def copy(self, x: Array) -> Array:
+        return x.copy()
+
+    def keep(self, x: Array, mask: Array) -> Array:
+        return self.lib.where(mask, x, x.dtype.type(0))
+
+    # Reductions
+
+    def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        if x.dtype == "float16":  # a running total in half precision stops growing at 2048
+            return x.sum(axis=axes, keepdims=keepdims, dtype="float32").astype(x.dtype)
+        return x.sum(axis=axes, keepdims=keepdims, dtype=x.dtype if x.dtype.kind == "f" else INT64)
+
+    def prod(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        return x.prod(axis=axes, keepdims=keepdims, dtype=x.dtype if x.dtype.kind == "f" else INT64)
+
+    def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        return x.max(axis=axes, keepdims=keepdims)
+
+    def min(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        return x.min(axis=axes, keepdims=keepdims)
+
+    def argmax(self, x: Array, axis: int, keepdims: bool) -> Array:
+        return x.argmax(axis=axis, keepdims=keepdims)
+
+    def argmin(self, x: Array, axis: int, keepdims: bool) -> Array:
+        return x.argmin(axis=axis, keepdims=keepdims)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return x.cumsum(axis=axis, dtype=x.dtype if x.dtype.kind == "f" else INT64)
+
+    def argsort(self, x: Array, axis: int) -> Array:
+        return self.lib.argsort(x, axis=axis, kind="stable")
+
+    # Views
+
+    view = staticmethod(operator.getitem)
+
+    def reshape(self, x: Array, shape: Shape) -> Array:
+        return x.reshape(shape)
+
+    def transpose(self, x: Array, axes: Shape) -> Array:
+        return x.transpose(axes)
+
+    def windows(self, x: Array, size: Shape, stride: Shape, dilation: Shape) -> Array:
+        lead = x.ndim - len(size)
+        counts = [
+            (n - d * (k - 1) - 1) // s + 1 for n, k, s, d in zip(x.shape[lead:], size, stride, dilation)
+        ]
+        between = [step * s for step, s in zip(x.strides[lead:], stride)]
+        within = [step * d for step, d in zip(x.strides[lead:], dilation)]
+        return self.lib.lib.stride_tricks.as_strided(
+            x, shape=(*x.shape[:lead], *counts, *size), strides=(*x.strides[:lead], *between, *within)
+        )
+
+    # Gathering and writing
+
+    def take(self, x: Array, *index: Any) -> Array:
+        return in_c_order(x[index])
+
+    def put(self, x: Array, values: Array, *index: Any) -> None:
+        x[index] = values
+
+    def add_at(self, x: Array, values: Array, *index: Any) -> None:
+        self.lib.add.at(x, index, values)
+
+    def assign(self, x: Array, values: Array) -> None:
+        x[...] = values
+
+    def concatenate(self, axis: int, *parts: Array) -> Array:
+        return in_c_order(self.lib.concatenate(parts, axis=axis))
+
+    # Linear algebra
+
+    def svd(self, x: Array, full_matrices: bool) -> tuple[Array, Array, Array]:
+        u, s, vh = self.lib.linalg.svd(x, full_matrices=full_matrices)
+        return u, s, vh
+
+    def inv(self, x: Array) -> Array:
+        return self.lib.linalg.inv(x)
+
+    # New arrays
+
+    def full(self, shape: Shape, value: Array, _: devices.device) -> Array:
+        return self.lib.full(shape, value, dtype=value.dtype)
+
+    def arange(self, count: int, _: devices.device) -> Array:
+        return self.lib.arange(count, dtype=INT64)
+
+    def start_stream(self, seed: int) -> Any:
+        return self.lib.random.default_rng(seed)
+
+    def uniform(self, generator: Generator, shape: Shape, dtype: NumpyDType, _: devices.device) -> Array:
+        return generator.stream(self.device, self.start_stream).random(size=shape, dtype=dtype)
+
+    def normal(self, generator: Generator, shape: Shape, dtype: NumpyDType, _: devices.device) -> Array:
+        return generator.stream(self.device, self.start_stream).standard_normal(size=shape, dtype=dtype)
+
+    def integers(self, generator: Generator, low: int, high: int, shape: Shape, _: devices.device) -> Array:
+        return generator.stream(self.device, self.start_stream).integers(low, high, size=shape, dtype=INT64)
+
+
+def in_c_order(x: Array) -> Array:
+    """x laid out row by row, as PyTorch's result would be, so that `view` works on it."""
+    return x if x.flags.c_contiguous else x.copy()
+
+
+def out_of_range(message: str, value: object) -> OutOfRangeError:
+    """The error of a failed `check_range`. `message` has `{}` where the value goes."""
+    return OutOfRangeError(message.replace("{}", str(value)))

@@ -1,0 +1,160 @@
+"""The NumPy backend, with ways round the spots where NumPy is slow."""
+
+import contextvars
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, Shape, devices
+from tinygrad_edu.backend.base import Backend, in_c_order, out_of_range
+from tinygrad_edu.backend.dtypes import NumpyDType
+from tinygrad_edu.backend.generator import Generator
+
+# glibc hands large blocks back to the system when they are freed, so each step would fault its activations
+# in again. Freeing one big block raises that threshold (see M_MMAP_THRESHOLD in `man mallopt`).
+np.empty(30 * 2**20, np.uint8)
+
+# NumPy keeps its floating-point error settings in a context variable. Running in a copy of this context
+# silences overflow and 0/0 for our calls alone, at a tenth of the cost of `np.errstate`.
+QUIET = contextvars.Context()
+QUIET.run(np.seterr, all="ignore")
+
+# erf(x) = tanh(x P(x²)) to within 6e-8 on [-4, 4]: a minimax fit, constant term first.
+ERF_POLYNOMIAL = (
+    1.128379705469838, 0.10276548145123213, -1.84383679352835e-4, -6.257195833110668e-4,
+    8.971259041016344e-5, -5.9856910900474514e-6, 1.5896024406415616e-7,
+)  # fmt: skip
+
+# On NumPy scalars an operator is ten times as fast as the ufunc of the same meaning.
+OPERATORS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "greater": operator.gt,
+    "not_equal": operator.ne,
+}
+
+_add_up: Callable[..., Array] = np.add.reduce
+_BITS = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
+_SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
+_SHORT = 32  # NumPy's reductions pay for each row, so rows shorter than this are slow
+_LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
+
+
+@functools.lru_cache(maxsize=64)
+def _ones(length: int, dtype: NumpyDType) -> Array:
+    return np.ones(length, dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Shape] | None:
+    """Sizes before, along and after neighbouring `axes`, and the reduced shape. None if they have a gap."""
+    if not axes or axes[-1] - axes[0] + 1 != len(axes):
+        return None
+    before, after = shape[: axes[0]], shape[axes[-1] + 1 :]
+    reduced = (*before, *(1,) * (len(axes) if keepdims else 0), *after)
+    return math.prod(before), math.prod(shape[axes[0] : axes[-1] + 1]), math.prod(after), reduced
+
+
+class Cpu(Backend):
+    """Runs on NumPy and its threaded BLAS."""
+
+    device = devices.CPU
+
+    def erf(self, x: Array) -> Array:
+        if x.dtype == np.float64:
+            return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
+        near = x.astype(np.float32, copy=False).clip(-4, 4)
+        square = near * near
+        total = square * ERF_POLYNOMIAL[-1]
+        for coefficient in ERF_POLYNOMIAL[-2:0:-1]:
+            total += coefficient
+            total *= square
+        total += ERF_POLYNOMIAL[0]
+        total *= near
+        return np.tanh(total).astype(x.dtype, copy=False)
+
+    def maximum(self, a: Array, b: Array, out: Array = None) -> Array:
+        if b.ndim == 0 and a.size > 4 * _SMALL and a.dtype.kind == "f":
+            return a.clip(b, a.dtype.type(np.inf), out=out)  # vectorised for a scalar bound, unlike maximum
+        return np.maximum(a, b, out=out)
+
+    def keep(self, x: Array, mask: Array) -> Array:
+        if mask.size < _SMALL:
+            return super().keep(x, mask)
+        # np.where branches on each element. Multiplying the bits does not, and turns NaN into 0 as well.
+        return np.multiply(x.view(_BITS[x.itemsize]), mask).view(x.dtype)
+
+    def where(self, mask: Array, a: Array, b: Array) -> Array:
+        if mask.size < 8 * _SMALL:
+            return np.where(mask, a, b)
+        bits_a, bits_b = a.view(_BITS[a.itemsize]), b.view(_BITS[b.itemsize])
+        chosen = np.multiply(bits_a ^ bits_b, mask)
+        chosen ^= bits_b
+        return chosen.view(a.dtype)
+
+    def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        if x.dtype.char not in "fd":
+            return in_c_order(super().sum(x, axes, keepdims))
+        if x.size > _SMALL and x.flags.c_contiguous and (sizes := _around(x.shape, axes, keepdims)):
+            before, along, after, shape = sizes
+            if along <= _LONGEST_DOT and after > 1:
+                return np.matmul(_ones(along, x.dtype), x.reshape(before, along, after)).reshape(shape)
+            if along <= _LONGEST_DOT and before > 1:
+                return np.matmul(x.reshape(before, along), _ones(along, x.dtype)).reshape(shape)
+        return in_c_order(_add_up(x, axes, None, None, keepdims))
+
+    def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        return self._extreme(np.maximum, x, axes, keepdims)
+
+    def min(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        return self._extreme(np.minimum, x, axes, keepdims)
+
+    def _extreme(self, pick: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
+        if x.size > 64 and (sizes := _around(x.shape, axes, keepdims)):
+            before, along, after, shape = sizes
+            if after == 1 and along <= 2 * _SHORT and before > along:
+                return pick.reduce(x.reshape(before, along).T.copy(), 0).reshape(shape)
+        return in_c_order(pick.reduce(x, axes, None, None, keepdims))
+
+    def take(self, x: Array, *index: Any) -> Array:
+        if len(index) == 1 and x.flags.c_contiguous:
+            return x.take(index[0], axis=0)
+        return super().take(x, *index)
+
+    def add_at(self, x: Array, values: Array, *index: Any) -> None:
+        if not x.flags.c_contiguous or x.size == 0 or any(type(part) is slice for part in index):
+            return super().add_at(x, values, *index)
+        # ufunc.at is fast in one dimension only. Whoever scatters here has gathered by this index before,
+        # so it is in range, and wrapping only turns negative positions round.
+        rows = np.ravel_multi_index(index, x.shape[: len(index)], mode="wrap")
+        width = math.prod(x.shape[len(index) :])
+        flat = rows if width == 1 else rows[..., None] * width + np.arange(width)
+        values = np.broadcast_to(values, rows.shape + x.shape[len(index) :])
+        return np.add.at(x.reshape(-1), flat.reshape(-1), values.reshape(-1))
+
+    def start_stream(self, seed: int) -> Any:
+        return np.random.Generator(np.random.SFC64(seed))
+
+    def permutation(self, generator: Generator, count: int, _: devices.device) -> Array:
+        return generator.stream(self.device, self.start_stream).permutation(count)
+
+    def upload(self, host: Array, _: devices.device) -> Array:
+        return np.array(host, order="C")
+
+    def download(self, x: Array) -> Array:
+        return x
+
+    def check_range(self, x: Array, low: int, high: int, message: str) -> None:
+        if x.size and not low <= np.minimum.reduce(x, None) <= np.maximum.reduce(x, None) < high:
+            values = np.ravel(x)
+            raise out_of_range(message, values[~((values >= low) & (values < high))][0])
+
+
+cpu = Cpu(np)

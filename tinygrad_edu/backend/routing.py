@@ -1,0 +1,105 @@
+"""Sends each array function to the backend of its arguments, or to whoever is recording."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, devices
+from tinygrad_edu.backend.cpu import OPERATORS, QUIET, cpu
+from tinygrad_edu.backend.cuda import Cuda
+from tinygrad_edu.errors import mismatch
+
+Recorder: TypeAlias = Callable[[str, tuple[Any, ...], Array], Any]
+"""Stands in for `run`: it is given a function's name, its arguments and `out`, and returns the result."""
+
+HOST_TYPES = (np.ndarray, np.generic)
+BROADCASTING = (
+    "Broadcasting lines shapes up from the right, and each pair of sizes must be equal or include a 1. "
+    "Use reshape or unsqueeze to line them up."
+)
+
+# Empty until the GPU is first used or a recording starts. Until then every call goes straight to NumPy.
+_detours: dict[object, Any] = {}
+
+
+@functools.cache
+def gpu() -> Cuda:
+    """The GPU's backend. Where there is none, raises an error that says what to install."""
+    backend = _detours["cuda"] = Cuda()
+    return backend
+
+
+def device_of(array: Array) -> devices.device:
+    """Where an array lives."""
+    return devices.CPU if isinstance(array, HOST_TYPES) else devices.CUDA
+
+
+@contextmanager
+def recording(recorder: Recorder | None) -> Iterator[None]:
+    """Hand this thread's array calls to `recorder`, or to nobody."""
+    thread = threading.get_ident()
+    outer = _detours.get(thread)
+    _detours[thread] = recorder
+    try:
+        yield
+    finally:
+        if outer is None:
+            _detours.pop(thread, None)
+        else:
+            _detours[thread] = outer
+
+
+def recorder() -> Recorder | None:
+    """Whoever is recording this thread's array calls."""
+    return _detours.get(threading.get_ident()) if _detours else None
+
+
+def run(name: str, args: tuple[Any, ...], out: Array = None) -> Any:
+    """Call an array function on the device of its arguments."""
+    backend = _detours.get("cuda")
+    on_gpu = any(a is devices.CUDA or (backend and type(a) is backend.lib.ndarray) for a in (*args, out))
+    if on_gpu and name != "upload":
+        args = tuple(_beside_gpu(name, a) for a in args)
+        if isinstance(args[0] if name in ("assign", "put", "add_at") else out, HOST_TYPES):
+            raise _mixed_devices(name)
+    function = (gpu() if on_gpu else cpu).function(name)
+    return QUIET.copy().run(function, *args) if out is None else QUIET.copy().run(function, *args, out=out)
+
+
+def _beside_gpu(name: str, arg: Any) -> Any:
+    """As in PyTorch, a CPU tensor may meet a GPU tensor only if it is a single number."""
+    if not isinstance(arg, np.ndarray):
+        return arg
+    if arg.ndim:
+        raise _mixed_devices(name)
+    return arg[()]
+
+
+def _mixed_devices(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"{name}: expected all tensors on one device, but found cuda:0 and cpu. Move the model with "
+        "model.to(device), and each tensor with x = x.to(device)."
+    )
+
+
+def function(name: str, *, broadcasts: bool = False) -> Callable[..., Array]:
+    """Make the `xp` function of this name."""
+    on_cpu = cpu.function(name)
+    quickest = OPERATORS.get(name, on_cpu)
+    quiet = QUIET.copy
+
+    def call(*args: Any, out: Array = None) -> Array:
+        try:
+            if _detours or args[-1] is devices.CUDA:
+                return (recorder() or run)(name, args, out)
+            return quiet().run(quickest, *args) if out is None else quiet().run(on_cpu, *args, out=out)
+        except ValueError as error:
+            if broadcasts and "broadcast" in str(error):
+                raise mismatch(name, [a.shape for a in args if np.ndim(a)], BROADCASTING) from None
+            raise
+
+    return call

@@ -1,0 +1,147 @@
+"""Every array function that the engine uses.
+
+Code above the backend reads an array's `shape`, `ndim`, `size`, `strides` and `dtype` directly, and does
+all else through these functions. That is what lets one op run on every device, and lets `compile` see a step.
+
+Arguments are positional. Operands of one call have one dtype. Axes are sorted and not negative.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, routing
+from tinygrad_edu.backend.dtypes import NumpyDType
+from tinygrad_edu.backend.routing import device_of, function
+
+__all__ = ["device_of"]
+
+ELEMENTWISE: set[str] = set()
+
+
+def _elementwise(name: str) -> Callable[..., Array]:
+    ELEMENTWISE.add(name)
+    return function(name, broadcasts=True)
+
+
+# Element by element, as the NumPy ufuncs of these names. Each takes `out=`.
+add = _elementwise("add")
+subtract = _elementwise("subtract")
+multiply = _elementwise("multiply")
+divide = _elementwise("divide")
+floor_divide = _elementwise("floor_divide")
+remainder = _elementwise("remainder")
+power = _elementwise("power")
+maximum = _elementwise("maximum")
+minimum = _elementwise("minimum")
+negative = _elementwise("negative")
+absolute = _elementwise("absolute")
+sign = _elementwise("sign")
+floor = _elementwise("floor")
+ceil = _elementwise("ceil")
+rint = _elementwise("rint")
+sqrt = _elementwise("sqrt")
+exp = _elementwise("exp")
+log = _elementwise("log")
+log2 = _elementwise("log2")
+log10 = _elementwise("log10")
+log1p = _elementwise("log1p")
+sin = _elementwise("sin")
+cos = _elementwise("cos")
+tan = _elementwise("tan")
+tanh = _elementwise("tanh")
+equal = _elementwise("equal")
+not_equal = _elementwise("not_equal")
+less = _elementwise("less")
+less_equal = _elementwise("less_equal")
+greater = _elementwise("greater")
+greater_equal = _elementwise("greater_equal")
+bitwise_and = _elementwise("bitwise_and")
+bitwise_or = _elementwise("bitwise_or")
+bitwise_xor = _elementwise("bitwise_xor")
+invert = _elementwise("invert")
+
+# Element by element, with no `out=`.
+erf = _elementwise("erf")
+where = _elementwise("where")  # (mask, a, b)
+keep = _elementwise("keep")  # (x, mask): x where the mask is set, and exactly 0 elsewhere
+astype = _elementwise("astype")  # (x, dtype)
+copy = _elementwise("copy")  # (x): a contiguous copy
+
+# Reductions: (x, axes, keepdims). Sums and products of integers are int64.
+sum = function("sum")
+prod = function("prod")
+max = function("max")
+min = function("min")
+
+# Along one axis.
+argmax = function("argmax")  # (x, axis, keepdims)
+argmin = function("argmin")  # (x, axis, keepdims)
+cumsum = function("cumsum")  # (x, axis)
+argsort = function("argsort")  # (x, axis): stable, with NaN last
+
+# Views: they share memory with x.
+view = function("view")  # (x, index): a tuple of integers, slices, None and Ellipsis
+transpose = function("transpose")  # (x, axes)
+broadcast_to = function("broadcast_to")  # (x, shape)
+reshape = function("reshape")  # (x, shape): copies where strides cannot express the shape
+windows = function("windows")  # (x, size, stride, dilation): (..., H, W) to (..., rows, columns, *size)
+
+# Gathering and writing. An index has one int64 array or one `slice(None)` for each leading axis.
+take = function("take")  # (x, *index)
+put = function("put")  # (x, values, *index), in place
+add_at = function("add_at")  # (x, values, *index), in place; repeated positions add up
+assign = function("assign")  # (x, values), in place
+concatenate = function("concatenate")  # (axis, *parts)
+
+# Linear algebra.
+matmul = function("matmul")  # (a, b)
+svd = function("svd")  # (x, full_matrices)
+inv = function("inv")  # (x)
+
+# New arrays. The device comes last. Random floats are float32 or float64.
+full = function("full")  # (shape, NumPy scalar, device)
+arange = function("arange")  # (count, device)
+upload = function("upload")  # (NumPy array, device): a copy
+uniform = function("uniform")  # (generator, shape, dtype, device)
+normal = function("normal")  # (generator, shape, dtype, device)
+integers = function("integers")  # (generator, low, high, shape, device)
+permutation = function("permutation")  # (generator, count, device)
+
+# (integers, low, high, message): raises IndexError unless low <= each < high, with the value in place of
+# the message's `{}`. The GPU raises it at the next `download`, so that a step never waits for a check.
+check_range = function("check_range")
+
+# These read values, so they wait for the GPU and cannot be compiled.
+download = function("download")  # (x): a NumPy array, which on the CPU is x itself
+nonzero = function("nonzero")  # (x): one array of positions for each axis
+
+
+def live(numbers: Callable[[], tuple[float, ...]], dtype: NumpyDType) -> list[Array]:
+    """Call `numbers` and return its results as scalars, which a compiled step asks for afresh on each call.
+
+    Optimizers pass the learning rate and the step count this way, so that these do not become constants.
+    """
+    recorder = routing.recorder()
+    scalars: list[Array] = (
+        recorder("live", (numbers, dtype), None) if recorder else [*map(dtype.type, numbers())]
+    )
+    return scalars
+
+
+def is_scalar(x: Array) -> bool:
+    """Whether x is a NumPy scalar: quick to compute with, but with no memory to write to or share."""
+    return isinstance(x, np.generic)
+
+
+def is_array(x: Any) -> bool:
+    """Whether x is a NumPy or CuPy array. It loads the GPU's backend for the latter."""
+    if type(x).__module__.partition(".")[0] == "cupy":
+        return isinstance(x, routing.gpu().lib.ndarray)
+    return isinstance(x, np.ndarray)
+
+
+def overlaps(a: Array, b: Array) -> bool:
+    """Whether two arrays on one device span some of the same memory."""
+    return bool((np if isinstance(a, routing.HOST_TYPES) else routing.gpu().lib).may_share_memory(a, b))

@@ -1,0 +1,41 @@
+"""Questions about the GPU, under PyTorch's names."""
+
+import functools
+
+from tinygrad_edu.backend import devices, routing
+from tinygrad_edu.backend.generator import default_generator
+
+
+@functools.cache
+def is_available() -> bool:
+    """Whether tensors can live on "cuda": CuPy is installed, and it finds a GPU."""
+    try:
+        routing.gpu()
+    except RuntimeError:
+        return False
+    return True
+
+
+def device_count() -> int:
+    """How many GPUs tinygrad_edu can use: 0 or 1."""
+    return int(is_available())
+
+
+def get_device_name(device: devices.DeviceLike | None = None) -> str:
+    """The name of the card."""
+    devices.resolve(device)
+    return routing.gpu().name()
+
+
+def synchronize(device: devices.DeviceLike | None = None) -> None:
+    """Wait until the GPU has finished all the work that it was given."""
+    devices.resolve(device)
+    routing.gpu().synchronize()
+
+
+def manual_seed(seed: int) -> None:
+    """Restart the GPU's random numbers, and leave the CPU's alone."""
+    default_generator.reseed(devices.CUDA, seed)
+
+
+manual_seed_all = manual_seed

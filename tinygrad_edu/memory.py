@@ -1,0 +1,60 @@
+"""Keeps the values that backward needs safe from writes.
+
+A write through a tensor bumps a version, and backward then refuses to use the value. A write through
+NumPy cannot be seen, so whatever NumPy can reach is copied instead.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+from weakref import WeakSet
+
+from tinygrad_edu.backend import Array, xp
+
+if TYPE_CHECKING:
+    from tinygrad_edu.graph import Node
+
+SMALL = 256
+"""The graph keeps copies of values with at most this many elements, so that it can be drawn at any time."""
+
+
+class Storage:
+    """What is known of one block of memory. A tensor shares it with its views, `detach()` and `.data`."""
+
+    version = 0
+    exposed = False
+    borrowers: WeakSet[Saved] | None = None
+
+    def expose(self) -> None:
+        """Note that NumPy can reach this memory from now on, and give each graph that reads it a copy."""
+        self.exposed = True
+        for saved in self.borrowers or ():
+            if saved.array is not None:
+                saved.array = xp.copy(saved.array)
+        self.borrowers = None
+
+
+class Saved:
+    """A value that a backward rule reads, as it was during the forward pass.
+
+    `node` made the value. It is None for an op's own output, since a node must not refer to itself.
+    """
+
+    __slots__ = ("__weakref__", "array", "node", "storage", "version")
+
+    def __init__(self, array: Array, storage: Storage, node: Node | None) -> None:
+        self.storage, self.version, self.node = storage, storage.version, node
+        if xp.is_scalar(array):
+            self.array = array
+        elif array.size <= SMALL or storage.exposed:
+            self.array = xp.copy(array)
+        else:
+            self.array = array
+            if storage.borrowers is None:
+                storage.borrowers = WeakSet()
+            storage.borrowers.add(self)
+
+    def release(self) -> None:
+        """Let go of a large value."""
+        if self.array is not None and self.array.size > SMALL:
+            self.array = self.node = None

@@ -1,0 +1,59 @@
+"""The functions that bend a network, and softmax."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.graph import OUTPUT, record
+from tinygrad_edu.ops.arguments import axes, numpy_spelling
+
+if TYPE_CHECKING:
+    from tinygrad_edu.tensor import Tensor
+
+
+class Activations:
+    def relu(self: Tensor) -> Tensor:
+        """max(x, 0). The gradient passes where the output is not 0."""
+        x = self.array
+        return record("relu", xp.maximum(x, x.dtype.type(0)), (self, lambda g, y: g._keep(y != 0), OUTPUT))
+
+    def tanh(self: Tensor) -> Tensor:
+        """The hyperbolic tangent, which squashes into (-1, 1)."""
+        x = self._floating()
+        return record("tanh", xp.tanh(x.array), (x, lambda g, y: g * (1 - y * y), OUTPUT))
+
+    def sigmoid(self: Tensor) -> Tensor:
+        """1 / (1 + exp(-x)), which squashes into (0, 1)."""
+        x = self._floating()
+        one = x.array.dtype.type(1)
+        value = xp.divide(one, xp.add(one, xp.exp(xp.negative(x.array))))
+        return record("sigmoid", value, (x, lambda g, y: g * (y * (1 - y)), OUTPUT))
+
+    @numpy_spelling
+    def softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
+        """Turn scores into probabilities that sum to 1 along `dim`."""
+        x, along = _scores("softmax", self, dim, dtype)
+        e = xp.exp(_shifted(x.array, along))
+        return record("softmax", xp.divide(e, xp.sum(e, along, True), out=e if e.ndim else None),
+                      (x, lambda g, y: y * (g - (g * y).sum(dim, True)), OUTPUT))  # fmt: skip
+
+    @numpy_spelling
+    def log_softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
+        """The logarithm of softmax, which stays finite where the probabilities round to 0."""
+        x, along = _scores("log_softmax", self, dim, dtype)
+        z = _shifted(x.array, along)
+        return record("log_softmax", xp.subtract(z, xp.log(xp.sum(xp.exp(z), along, True))),
+                      (x, lambda g, y: g - y.exp() * g.sum(dim, True), OUTPUT))  # fmt: skip
+
+
+def _scores(op: str, x: Tensor, dim: int, dtype: Any) -> tuple[Tensor, Shape]:
+    x = x if dtype is None else x.to(dtype)
+    if x.array.dtype.kind != "f":
+        raise RuntimeError(f"{op} needs floating-point scores, not {x.dtype}. Call .float() first.")
+    return x.contiguous(), axes(int(dim), x.array.ndim)
+
+
+def _shifted(x: Array, along: Shape) -> Array:
+    """Softmax ignores a shift, and with the largest score moved to 0 no exponential overflows."""
+    return xp.subtract(x, xp.max(x, along, True)) if x.size else x

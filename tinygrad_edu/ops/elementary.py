@@ -1,0 +1,107 @@
+"""Exponentials, logarithms, roots, trigonometry and rounding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.graph import OUTPUT, record
+
+if TYPE_CHECKING:
+    from tinygrad_edu.tensor import Tensor
+
+
+class Elementary:
+    def exp(self: Tensor) -> Tensor:
+        """e to the power of each element."""
+        x = self._floating()
+        return record("exp", xp.exp(x.array), (x, lambda g, y: g * y, OUTPUT))
+
+    def log(self: Tensor) -> Tensor:
+        """The natural logarithm."""
+        x = self._floating()
+        return record("log", xp.log(x.array), (x, lambda g, x: g / x, x))
+
+    def log2(self: Tensor) -> Tensor:
+        """The logarithm to base 2."""
+        x = self._floating()
+        return record("log2", xp.log2(x.array), (x, lambda g, x: g / (x * math.log(2)), x))
+
+    def log10(self: Tensor) -> Tensor:
+        """The logarithm to base 10."""
+        x = self._floating()
+        return record("log10", xp.log10(x.array), (x, lambda g, x: g / (x * math.log(10)), x))
+
+    def log1p(self: Tensor) -> Tensor:
+        """log(1 + x), accurate for small x."""
+        x = self._floating()
+        return record("log1p", xp.log1p(x.array), (x, lambda g, x: g / (1 + x), x))
+
+    def sqrt(self: Tensor) -> Tensor:
+        """The square root."""
+        x = self._floating()
+        return record("sqrt", xp.sqrt(x.array), (x, lambda g, y: g / (2 * y), OUTPUT))
+
+    def rsqrt(self: Tensor) -> Tensor:
+        """One over the square root."""
+        return self._floating() ** -0.5
+
+    def square(self: Tensor) -> Tensor:
+        """Each element times itself."""
+        return self**2
+
+    def sin(self: Tensor) -> Tensor:
+        """The sine, of radians."""
+        x = self._floating()
+        return record("sin", xp.sin(x.array), (x, lambda g, x: g * x.cos(), x))
+
+    def cos(self: Tensor) -> Tensor:
+        """The cosine, of radians."""
+        x = self._floating()
+        return record("cos", xp.cos(x.array), (x, lambda g, x: g * -x.sin(), x))
+
+    def tan(self: Tensor) -> Tensor:
+        """The tangent, of radians."""
+        x = self._floating()
+        return record("tan", xp.tan(x.array), (x, lambda g, y: g * (1 + y * y), OUTPUT))
+
+    def erf(self: Tensor) -> Tensor:
+        """The error function."""
+        x = self._floating()
+        return record(
+            "erf", xp.erf(x.array), (x, lambda g, x: g * (2 / math.sqrt(math.pi) * (-x * x).exp()), x)
+        )
+
+    def abs(self: Tensor) -> Tensor:
+        """The absolute value. Its slope at 0 is 0."""
+        return record("abs", xp.absolute(self.array), (self, lambda g, x: g * x.sign(), self))
+
+    __abs__ = abs
+
+    def sign(self: Tensor) -> Tensor:
+        """-1, 0 or 1, by the sign of each element. NaN gives 0."""
+        x = self.array
+        signs = xp.copy(x) if x.dtype.kind == "b" else xp.keep(xp.sign(x), xp.equal(x, x))
+        return record("sign", signs, (self, lambda g: g._filled(0)))
+
+    def floor(self: Tensor) -> Tensor:
+        """Round down."""
+        return _staircase("floor", xp.floor, self)
+
+    def ceil(self: Tensor) -> Tensor:
+        """Round up."""
+        return _staircase("ceil", xp.ceil, self)
+
+    def round(self: Tensor, *, decimals: int = 0) -> Tensor:
+        """Round to the nearest, and halves to even."""
+        if decimals:
+            scale = 10.0 ** abs(decimals)
+            return (self * scale).round() / scale if decimals > 0 else (self / scale).round() * scale
+        return _staircase("round", xp.rint, self)
+
+
+def _staircase(op: str, function: Callable[[Array], Array], x: Tensor) -> Tensor:
+    rounded = function(x.array) if x.array.dtype.kind == "f" else xp.copy(x.array)
+    return record(op, rounded, (x, lambda g: g._filled(0)))

@@ -1,0 +1,177 @@
+"""Tensors that share memory, and how a write to one reaches the others and the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+from weakref import ref
+
+from tinygrad_edu.backend import Array, devices, xp
+from tinygrad_edu.graph import Node, Rule, mode, record
+from tinygrad_edu.memory import Storage
+from tinygrad_edu.ops.operands import AnyTensor
+
+if TYPE_CHECKING:
+    from tinygrad_edu.tensor import Tensor
+
+
+class View:
+    """How a tensor was picked out of its parent. `base` is the first tensor in that line of parents."""
+
+    __slots__ = ("base", "op", "parent", "pick", "rule", "seen")
+
+    def __init__(self, parent: Tensor, op: str, pick: Callable[[Array], Array], rule: Rule) -> None:
+        self.parent, self.op, self.pick, self.rule = parent, op, pick, rule
+        self.base: Tensor = parent._view.base if parent._view and parent._view is not UNRECORDED else parent
+        self.seen = self.base._grad_fn
+
+    def lineage(self, tensor: Tensor) -> list[tuple[Tensor, View]]:
+        """The views that lead from the base to `tensor`."""
+        line = []
+        while tensor is not self.base and tensor._view is not None:
+            line.append((tensor, tensor._view))
+            tensor = tensor._view.parent
+        return line[::-1]
+
+    def catch_up(self, tensor: Tensor) -> None:
+        """If the graph has written to the base since, derive the tensor's node again."""
+        if self.seen is not self.base._grad_fn:
+            for child, view in self.lineage(tensor):
+                if view.seen is not self.base._grad_fn:
+                    view.seen = self.base._grad_fn
+                    child._adopt(Node(view.op, child.array, True).connect(child, [(view.parent, view.rule)]))
+
+
+class _Unrecorded(View):
+    """Marks a view that was taken under `no_grad()`, which the graph knows nothing of."""
+
+    def __init__(self) -> None:
+        pass
+
+    def catch_up(self, tensor: Tensor) -> None:
+        pass
+
+
+UNRECORDED = _Unrecorded()
+
+
+class Views:
+    _source: ref[Node] | None
+    _storage: Storage | None
+    _view: View | None
+
+    def _memory(self: Tensor) -> Storage:
+        """Get ready to share or write this tensor's memory."""
+        if xp.is_scalar(self.array):
+            self.array = xp.upload(self.array, devices.CPU)
+        if self._storage is None:
+            self._storage = Storage()
+        return self._storage
+
+    def _as_view(self: Tensor, op: str, pick: Callable[[Array], Array], rule: Rule) -> Tensor:
+        """Record an op whose result, `pick(array)`, shares this tensor's memory."""
+        storage = self._memory()
+        out = record(op, pick(self.array), (self, rule))
+        out._storage = storage
+        out._view = View(self, op, pick, rule) if mode.grad_enabled else UNRECORDED
+        return out
+
+    def detach(self: Tensor) -> Tensor:
+        """The same memory, cut off from the graph."""
+        storage = self._memory()
+        out = self._wrap(self.array)
+        out._storage = storage
+        return out
+
+    @property
+    def data(self: Tensor) -> Tensor:
+        """The same as `detach()`. Assigning to it gives the tensor other memory, unseen by the graph."""
+        return self.detach()
+
+    @data.setter
+    def data(self: Tensor, new: Tensor) -> None:
+        if not isinstance(new, AnyTensor):
+            raise TypeError(
+                f".data must be a Tensor, not a {type(new).__name__}. Write x.data = tensor(...)."
+            )
+        if new.array is self.array:
+            return
+        if self.requires_grad and new.array.dtype.kind != "f":
+            raise RuntimeError(f"A tensor that requires grad cannot take {new.dtype} data.")
+        if self._grad_fn is not None and new.array.shape != self.array.shape:
+            raise RuntimeError("A computed tensor cannot change shape through .data. Use reshape.")
+        self._storage = new._memory()
+        self.array, self._source, self._view = new.array, None, None
+
+    def clone(self: Tensor) -> Tensor:
+        """A copy with its own memory, which stays in the graph."""
+        return record("clone", xp.copy(self.array), (self, lambda g: g))
+
+    def _private_copy(self: Tensor) -> Tensor:
+        """Like `clone`, but with no node of its own."""
+        copy = self._wrap(self.array if xp.is_scalar(self.array) else xp.copy(self.array))
+        return copy._stand_for(self._node()) if self.requires_grad else copy
+
+    def _changed_since(self: Tensor, node: Node) -> bool:
+        """Whether this leaf or constant no longer holds the value that `node` stands for."""
+        storage = self._storage
+        if storage is None:
+            return False
+        if storage.exposed and node.value is not None:
+            return bool(node.value.tobytes() != self.array.tobytes())
+        return node.version != storage.version
+
+    def _before_write(self: Tensor, *sources: Any) -> bool:
+        """Check that this tensor may be written. Returns whether the graph must record the write."""
+        array = self.array
+        if (
+            0 in array.strides
+            and any(s == 0 and n > 1 for s, n in zip(array.strides, array.shape))
+            and array.size
+        ):
+            raise RuntimeError(
+                "Elements of an expanded tensor share memory. clone() it before writing to it."
+            )
+        if not mode.grad_enabled or array.dtype.kind != "f":
+            return False
+        if not (self.requires_grad or any(getattr(source, "requires_grad", False) for source in sources)):
+            return False
+        base = self._view.base if self._view and self._view is not UNRECORDED else self
+        if base._view is UNRECORDED:
+            raise RuntimeError(
+                "This view was taken under no_grad(), so the graph cannot follow a write through it. Take "
+                "the view and write to it both inside no_grad(), or both outside."
+            )
+        if base._requires_grad and base._grad_fn is None:
+            raise RuntimeError(
+                "A leaf tensor that requires grad, or a view of one, is being changed by an in-place "
+                "operation. To update a parameter, do it inside `with no_grad():`. Otherwise write "
+                "x = x + y in place of x += y."
+            )
+        return True
+
+    def _write(self: Tensor, new: Tensor, recorded: bool) -> None:
+        """Store `new`, an op's result of this tensor's shape, and take over its history if `recorded`."""
+        self._memory().version += 1
+        xp.assign(self.array, new.array)
+        if not recorded:
+            return
+        if self._view is None:
+            return self._adopt(new._node())
+        # Number the base's elements and take the same view of the numbers, to learn which were written.
+        base = self._view.base
+        where = xp.reshape(base._positions(base.array.size).array, base.array.shape)
+        for _, view in self._view.lineage(self):
+            where = view.pick(where)
+        written = self._wrap(xp.copy(where))
+        edges = [
+            (base, lambda g, at: g.flatten().index_put((at,), 0).reshape(g.array.shape), written),
+            (new, lambda g, at: g.flatten()[at], written),
+        ]
+        return base._adopt(Node("write", base.array, True).connect(base, edges))
+
+    def _adopt(self: Tensor, node: Node) -> None:
+        if self._grad_fn is not None:
+            node.retained, self._grad_fn.retained = self._grad_fn.retained, None
+        node.label = self._name
+        self._stand_for(node)

@@ -1,0 +1,237 @@
+"""Tensor: an array, its gradient, and the node that made it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, Self
+from weakref import ref
+
+from tinygrad_edu import graph, ops
+from tinygrad_edu.backend import Array, devices, xp
+from tinygrad_edu.errors import mismatch, unsupported
+from tinygrad_edu.graph import Hook, Node
+from tinygrad_edu.hooks import RemovableHandle
+from tinygrad_edu.memory import Saved, Storage
+from tinygrad_edu.ops.views import View
+
+
+class Tensor(ops.Ops):
+    """A number or an n-dimensional array that remembers how it was computed.
+
+    >>> x = Tensor(3.0, requires_grad=True)
+    >>> (x * x).backward()
+    >>> x.grad.item()
+    6.0
+
+    The data is copied. An array keeps its dtype, a list becomes float32, and a Python number becomes a
+    float64 scalar. `name` labels the tensor in pictures.
+    """
+
+    array: Array
+    _requires_grad = False
+    _grad: Tensor | None = None
+    _grad_fn: Node | None = None  # the node of the op that made this tensor
+    _source: ref[Node] | None = None  # with no such op: the node that stands for it in living graphs
+    _storage: Storage | None = None  # made when the memory is first saved, shared or written
+    _view: View | None = None
+    _hooks: dict[int, Hook] | None = None
+    _name: str | None = None
+
+    def __init__(
+        self,
+        data: Any = (),
+        *sizes: NoReturn,
+        requires_grad: bool = False,
+        dtype: Any = None,
+        device: devices.DeviceLike | None = None,
+        name: str | None = None,
+    ) -> None:
+        if sizes:
+            raise TypeError(f"Tensor takes data, not a shape. For a shape, write empty{(data, *sizes)}.")
+        self.array = self._from_data(data, dtype, device)
+        self._name = name
+        if requires_grad:
+            self.requires_grad = True
+
+    @staticmethod
+    def _wrap(array: Array) -> Tensor:
+        """A tensor around `array`, with no copy and no history."""
+        tensor = object.__new__(Tensor)
+        tensor.array = array
+        return tensor
+
+    # Backward
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: Tensor | Sequence[Tensor] | None = None,
+    ) -> None:
+        """Add this tensor's gradient to the `.grad` of each leaf that it depends on.
+
+        A tensor with several elements needs `gradient`, the weight of each. `retain_graph` allows another
+        backward pass, and `create_graph` records this one, for higher derivatives.
+        """
+        chosen = None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        for tensor in chosen or ():
+            tensor.retain_grad()
+        grads = graph.walk(
+            {self._root(): self._seed(gradient)},
+            None if chosen is None else lambda node: any(t._is(node) for t in chosen),
+            retain_graph=create_graph if retain_graph is None else retain_graph,
+            create_graph=create_graph,
+        )
+        while grads:
+            node, grad = grads.popitem()
+            owner = node.retained() if node.retained else node.variable
+            if owner is not None and owner._requires_grad:
+                owner._accumulate(grad)
+
+    def _root(self) -> Node:
+        if not self.requires_grad:
+            raise RuntimeError(
+                "This tensor does not require grad, so it has no graph to go back through. Make its inputs "
+                "with requires_grad=True, and compute it outside no_grad(), without detach() or item()."
+            )
+        return self._node()
+
+    def _seed(self, gradient: Tensor | None) -> Tensor:
+        """Where backward starts: d self / d self = 1, unless the caller has another gradient."""
+        if gradient is None:
+            if self.array.size != 1:
+                raise RuntimeError(
+                    f"A gradient can start only from a scalar, and this tensor has shape {self.array.shape}. "
+                    "Reduce it, as in y.sum().backward(), or weigh its elements: y.backward(ones_like(y))."
+                )
+            return self._filled(1)
+        gradient = self._operand(gradient)
+        if gradient.array.shape != self.array.shape:
+            advice = "The gradient must have the shape of the tensor."
+            raise mismatch("backward", [self.array.shape, gradient.array.shape], advice)
+        return gradient.to(self.dtype)
+
+    def _accumulate(self, grad: Tensor) -> None:
+        if xp.device_of(grad.array) is not xp.device_of(self.array):
+            grad = grad.to(self.device)
+        if self._grad is None:
+            self._grad = grad._private_copy()  # the walk may have handed the same array to other nodes
+        elif grad._requires_grad or self._grad._requires_grad:
+            self._grad = self._grad + grad if grad._requires_grad else self._grad.detach() + grad
+        else:
+            self._grad += grad
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that `backward()` has sent here, or None before the first."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None:
+            if not isinstance(grad, Tensor):
+                raise TypeError(f".grad must be a Tensor or None, not {grad!r}. To clear it, assign None.")
+            has, wants = ((t.array.shape, t.dtype, t.device) for t in (grad, self))
+            if has != wants:
+                raise RuntimeError(
+                    f".grad must have the tensor's shape, dtype and device {wants}, not {has}."
+                )
+        self._grad = grad
+
+    def retain_grad(self) -> None:
+        """Have `backward()` fill `.grad` here too. By default only leaves get one."""
+        node = self._root()
+        if node.edges:
+            node.retained = ref(self)
+
+    def register_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(grad)` when this tensor's gradient is complete. A tensor it returns replaces it."""
+        node = self._root()
+        if node.hooks is None:
+            node.hooks = {}
+        if not node.edges:
+            self._hooks = node.hooks
+        return RemovableHandle(node.hooks, hook)
+
+    # The tensor's place in the graph
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether ops on this tensor are recorded, so that gradients can reach it."""
+        if self._view is not None:
+            self._view.catch_up(self)
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if wanted == self.requires_grad:
+            return
+        if self._grad_fn is not None:
+            raise RuntimeError("Only a leaf can stop requiring grad. For a computed tensor, use x.detach().")
+        if self.array.dtype.kind != "f":
+            raise RuntimeError(
+                f"Only floating-point tensors can require gradients, and this one is {self.dtype}. "
+                "Write its numbers as floats (2.0), or call .float() first."
+            )
+        self._requires_grad, self._source, self._view = bool(wanted), None, None
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set `requires_grad` and return the tensor."""
+        self.requires_grad = requires_grad
+        return self
+
+    @property
+    def grad_fn(self) -> Node | None:
+        """The node of the op that made this tensor, or None for a leaf."""
+        node = self._grad_fn if self.requires_grad else None
+        return node if node is not None and node.edges else None
+
+    @property
+    def is_leaf(self) -> bool:
+        """Whether the graph starts here: no recorded op made this tensor."""
+        return self.grad_fn is None
+
+    @property
+    def name(self) -> str | None:
+        """The tensor's label in pictures. Without one, they use the name of its variable."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._name = self._node().label = name
+
+    def _node(self) -> Node:
+        """The node that stands for this tensor's present value."""
+        if self._view is not None:
+            self._view.catch_up(self)
+        if self._grad_fn is not None:
+            return self._grad_fn
+        node = self._source() if self._source else None
+        if node is None or self._changed_since(node):
+            node = Node("leaf" if self._requires_grad else "constant", self.array, self._requires_grad)
+            node.version = self._storage.version if self._storage else 0
+            node.label, node.hooks = self._name, self._hooks
+            if self._requires_grad:
+                node.variable = self
+            self._source = ref(node)
+        return node
+
+    def _is(self, node: Node) -> bool:
+        """Whether `node` stands for this tensor. A leaf has a node for each value that it has held."""
+        return node is self._grad_fn or node.variable is self
+
+    def _stand_for(self, node: Node) -> Self:
+        """Take the place of `node` in the graph."""
+        self._grad_fn, self._requires_grad = node, node.requires_grad
+        return self
+
+    def _save(self, node: Node | None) -> Saved:
+        if self._storage is None:
+            self._storage = Storage()
+        return Saved(self.array, self._storage, node)
+
+    if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
+
+        def __getattr__(self, name: str) -> NoReturn:
+            unsupported("Tensor", name)
