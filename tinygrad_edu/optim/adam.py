@@ -1,0 +1,80 @@
+"""Adam, and Adam with decoupled weight decay."""
+
+import math
+
+from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, blend, not_negative, with_decay
+from tinygrad_edu.tensor import Tensor
+
+
+class Adam(Optimizer):
+    """Step along a running mean m of the gradient, scaled by a running mean v of its square.
+
+    p -= lr · m̂ / (√v̂ + eps), where m̂ = m / (1 - β₁ᵗ) and v̂ = v / (1 - β₂ᵗ) make up for starting at 0.
+    `foreach`, `fused` and `capturable` are hints about speed, with no effect here.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
+    ) -> None:
+        not_negative(lr=lr, eps=eps, weight_decay=weight_decay)
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"Invalid betas: {betas}. Give two numbers in [0, 1).")
+        super().__init__(params, {
+            "lr": lr, "betas": tuple(betas), "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad,
+            "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay,
+        })  # fmt: skip
+
+    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
+        weights, state, (beta1, beta2) = p.array, self.state[p], group["betas"]
+
+        def advance() -> tuple[float, float]:
+            # Both corrections, folded into two numbers: p -= size · m / (√v + eps).
+            state["step"] = t = state.get("step", 0) + 1
+            root = math.sqrt(1 - beta2**t)
+            return group["lr"] * root / (1 - beta1**t), group["eps"] * root
+
+        size, eps = xp.live(advance, weights.dtype)
+        if not group["decoupled_weight_decay"]:
+            grad = with_decay(grad, p, group)
+        elif group["weight_decay"]:
+            (shrink,) = xp.live(lambda: (1 - group["lr"] * group["weight_decay"],), weights.dtype)
+            xp.multiply(weights, shrink, out=weights)
+        m, v = self._buffer(p, "exp_avg"), self._buffer(p, "exp_avg_sq")
+        scratch = blend(m, grad, beta1)
+        blend(v, xp.multiply(grad, grad, out=scratch), beta2, scratch)
+        if group["amsgrad"]:
+            largest = self._buffer(p, "max_exp_avg_sq")
+            v = xp.maximum(largest, v, out=largest)
+        spread = xp.add(xp.sqrt(v, out=scratch), eps, out=scratch)
+        xp.subtract(weights, xp.multiply(xp.divide(m, spread, out=scratch), size, out=scratch), out=weights)
+
+
+class AdamW(Adam):
+    """Adam whose weight decay shrinks the weights directly, and not through the gradient."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        **options: bool,
+    ) -> None:
+        super().__init__(
+            params, lr, betas, eps, weight_decay, amsgrad, decoupled_weight_decay=True, **options
+        )

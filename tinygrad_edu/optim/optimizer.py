@@ -1,0 +1,169 @@
+"""What all optimizers share: groups of parameters, their state, and the loop over them."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.errors import mismatch
+from tinygrad_edu.grad_mode import enable_grad
+from tinygrad_edu.tensor import Tensor
+
+Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
+Group: TypeAlias = dict[str, Any]
+State: TypeAlias = dict[str, Any]
+
+
+class Optimizer:
+    """The base of every optimizer. To write your own, pass `defaults` here and override `step`.
+
+    `params` holds tensors, or dicts such as `{"params": layer.parameters(), "lr": 0.1}`.
+    """
+
+    def __init__(self, params: Params, defaults: dict[str, Any]) -> None:
+        if isinstance(params, Tensor) or callable(params):
+            raise TypeError("An optimizer takes a list of tensors, such as [w, b] or model.parameters().")
+        self.defaults = defaults
+        self.state: defaultdict[Tensor, State] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        given: list[Any] = list(params)
+        if not given:
+            raise ValueError(
+                "The optimizer got an empty parameter list. Wrap a module's weights in nn.Parameter, and call "
+                "model.parameters() afresh for each optimizer."
+            )
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Group) -> None:
+        """Optimize more parameters, with settings of their own."""
+        given = param_group["params"]
+        params = (
+            [given] if isinstance(given, Tensor) else [p[1] if isinstance(p, tuple) else p for p in given]
+        )
+        seen = {id(p) for group in self.param_groups for p in group["params"]}
+        for p in params:
+            if not isinstance(p, Tensor):
+                raise TypeError(f"An optimizer can only optimize tensors, but got a {type(p).__name__}.")
+            if not p.is_leaf:
+                raise ValueError(
+                    "Can't optimize a non-leaf tensor: it was computed from another, so it gets no .grad. "
+                    "Compute it first and then call requires_grad_(), as in (randn(3) * 0.1).requires_grad_()."
+                )
+            if id(p) in seen:
+                raise ValueError(
+                    f"A parameter of shape {tuple(p.shape)} was handed to the optimizer twice, so it would take "
+                    "two steps each time. List it once; list(dict.fromkeys(params)) drops the repeats."
+                )
+            seen.add(id(p))
+        self.param_groups.append({**self.defaults, **param_group, "params": params})
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, which `backward()` would otherwise add to."""
+        for group in self.param_groups:
+            for p in group["params"]:
+                if set_to_none:
+                    p._grad = None
+                elif p._grad is not None:
+                    p._grad = p._grad.detach().zero_()
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. `closure` runs first, and its result is returned."""
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        for group in self.param_groups:
+            for p in group["params"]:
+                if (grad := p._grad) is not None:
+                    p._memory().version += 1
+                    self._update(p, xp.negative(grad.array) if group["maximize"] else grad.array, group)
+        return loss
+
+    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
+        """Move one parameter's array in place. `grad` must be left as it is."""
+        raise NotImplementedError(f"{type(self).__name__} must define step().")
+
+    def _buffer(self, p: Tensor, name: str) -> Array:
+        """An array of the parameter's state, which starts as zeros."""
+        state = self.state[p]
+        if name not in state:
+            state[name] = p._filled(0)
+            state[name]._memory()
+        return state[name].array
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the settings and the state, with each parameter replaced by its number."""
+        params = [p for group in self.param_groups for p in group["params"]]
+        numbers = {p: number for number, p in enumerate(params)}
+        return copy.deepcopy({
+            "state": {numbers[p]: self.state[p] for p in params if self.state.get(p)},
+            "param_groups": [{**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups],
+        })  # fmt: skip
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Take over a copy of the settings and state from `state_dict()`."""
+        saved = copy.deepcopy(state_dict)
+        theirs, ours = (
+            [len(g["params"]) for g in groups] for groups in (saved["param_groups"], self.param_groups)
+        )
+        if theirs != ours:
+            raise ValueError(
+                f"The saved state has groups of {theirs} parameters, but this optimizer has {ours}."
+            )
+        state: defaultdict[Tensor, State] = defaultdict(dict)
+        groups = []
+        for their_group, group in zip(saved["param_groups"], self.param_groups):
+            if missing := self.defaults.keys() - their_group.keys():
+                raise ValueError(
+                    f"The saved state is not from {type(self).__name__}: it lacks {sorted(missing)}."
+                )
+            for number, p in zip(their_group["params"], group["params"]):
+                for name, value in saved["state"].get(number, {}).items():
+                    state[p][name] = _beside(p, name, value)
+            groups.append({**their_group, "params": group["params"]})
+        self.state, self.param_groups = state, groups
+
+    def __repr__(self) -> str:
+        blocks = [
+            f"Parameter Group {i}\n"
+            + "".join(f"    {key}: {group[key]}\n" for key in sorted(group) if key != "params")
+            for i, group in enumerate(self.param_groups)
+        ]
+        return f"{type(self).__name__} (\n" + "\n".join(blocks) + ")"
+
+
+def _beside(p: Tensor, name: str, value: Any) -> Any:
+    """A piece of saved state, made ready for the parameter `p`."""
+    if not isinstance(value, Tensor):
+        return value
+    if name == "step":
+        return int(value)
+    if value.ndim and value.shape != p.shape:
+        raise mismatch("load_state_dict", [value.shape, p.shape], f"The saved {name} is for another model.")
+    value = value.to(p.device, p.dtype if value.is_floating_point() else None)
+    value._memory()
+    return value
+
+
+def not_negative(**settings: float) -> None:
+    """Refuse a setting that is negative or NaN."""
+    for name, value in settings.items():
+        if not value >= 0:
+            raise ValueError(f"Invalid {name}: {value}. It must not be negative.")
+
+
+def with_decay(grad: Array, p: Tensor, group: Group) -> Array:
+    """The gradient of the loss plus that of weight_decay · p² / 2."""
+    decay = group["weight_decay"]
+    return xp.add(grad, xp.multiply(p.array, p.array.dtype.type(decay))) if decay else grad
+
+
+def blend(average: Array, value: Array, keep: float, scratch: Array = None) -> Array:
+    """average = keep · average + (1 - keep) · value, in place. Returns the scratch array that it used."""
+    number = average.dtype.type
+    xp.multiply(average, number(keep), out=average)
+    scratch = xp.multiply(value, number(1 - keep), out=scratch)
+    xp.add(average, scratch, out=average)
+    return None if xp.is_scalar(scratch) else scratch

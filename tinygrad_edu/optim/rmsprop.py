@@ -1,0 +1,50 @@
+"""RMSprop."""
+
+from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, blend, not_negative, with_decay
+from tinygrad_edu.tensor import Tensor
+
+
+class RMSprop(Optimizer):
+    """Scale the gradient by a running mean v of its square: p -= lr · g / (√v + eps).
+
+    `centered` uses the running variance in place of v. `foreach` is a hint about speed, with no effect here.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+    ) -> None:
+        settings = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
+        not_negative(**settings)
+        super().__init__(params, {**settings, "centered": centered, "maximize": maximize})
+
+    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
+        number, state = p.array.dtype.type, self.state[p]
+
+        def advance() -> tuple[float]:
+            state["step"] = state.get("step", 0) + 1
+            return (group["lr"],)
+
+        (lr,) = xp.live(advance, p.array.dtype)
+        grad = with_decay(grad, p, group)
+        v = self._buffer(p, "square_avg")
+        blend(v, xp.multiply(grad, grad), group["alpha"])
+        if group["centered"]:
+            mean = self._buffer(p, "grad_avg")
+            blend(mean, grad, group["alpha"])
+            v = xp.subtract(v, xp.multiply(mean, mean))
+        step = xp.divide(grad, xp.add(xp.sqrt(v), number(group["eps"])))
+        if group["momentum"]:
+            velocity = self._buffer(p, "momentum_buffer")
+            step = xp.add(xp.multiply(velocity, number(group["momentum"])), step, out=velocity)
+        xp.subtract(p.array, xp.multiply(step, lr), out=p.array)

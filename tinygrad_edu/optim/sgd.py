@@ -1,0 +1,48 @@
+"""Stochastic gradient descent."""
+
+from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, not_negative, with_decay
+from tinygrad_edu.tensor import Tensor
+
+
+class SGD(Optimizer):
+    """Step against the gradient: p -= lr · g.
+
+    With `momentum`, g is replaced by a velocity v = momentum · v + g, or with `nesterov` by g + momentum · v.
+    `foreach` and `fused` are hints about speed, with no effect here.
+    """
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        settings = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay}
+        not_negative(**settings)
+        if nesterov and (momentum == 0 or dampening != 0):
+            raise ValueError("Nesterov momentum needs momentum > 0 and dampening = 0.")
+        super().__init__(
+            params, {**settings, "dampening": dampening, "nesterov": nesterov, "maximize": maximize}
+        )
+
+    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
+        number = p.array.dtype.type
+        (lr,) = xp.live(lambda: (group["lr"],), p.array.dtype)
+        grad = with_decay(grad, p, group)
+        if group["momentum"]:
+            damped = group["dampening"] and "momentum_buffer" in self.state[p]  # the first step never is
+            velocity, momentum = self._buffer(p, "momentum_buffer"), number(group["momentum"])
+            xp.multiply(velocity, momentum, out=velocity)
+            xp.add(
+                velocity, xp.multiply(grad, number(1 - group["dampening"])) if damped else grad, out=velocity
+            )
+            grad = xp.add(grad, xp.multiply(velocity, momentum)) if group["nesterov"] else velocity
+        xp.subtract(p.array, xp.multiply(grad, lr), out=p.array)
