@@ -1,0 +1,115 @@
+"""Gives the nodes of a graph the names that the learner knows them by."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+from tinygrad_edu.graph import Node
+from tinygrad_edu.nn import Module
+from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.viz import bytecode, variables
+
+
+def name_nodes(nodes: Iterable[Node], model: Module | None = None) -> dict[Node, str]:
+    """The learner's name for each node that has one. A reused variable gives several nodes one name.
+
+    In order of preference: the tensor's `name`, its name in `model`, a variable that holds it now, the
+    variable that it was first stored in, and its place in a module, list, dict or object.
+    """
+    nodes = sorted(nodes, key=attrgetter("order"))
+    held = list(variables.held())
+    live = _by_tensor((name, value) for name, value in held if isinstance(value, Tensor))
+    given = _by_tensor(_state(model) if model is not None else ())
+    owned = _by_tensor(
+        (f"{prefix}.{name}" if prefix else name, tensor)
+        for prefix, module in _outer_modules(nodes, held)
+        for name, tensor in _state(module)
+    )
+    stored = _stored_names(nodes)
+    loop_variables = _loop_variables(held)
+    names = {}
+    for node in nodes:
+        key = node if node.variable is None else id(node.variable)
+        now, first = live.get(key, []), stored.get(node)
+        plain = [name for name in now if name.isidentifier()]
+        choices = [
+            node.label,
+            *given.get(key, ()),
+            *(name for name in now if name.partition("[")[0] == first),
+            *(name for name in plain if name not in loop_variables and key not in owned),
+            first,
+            *owned.get(key, ()),
+            *(name for name in now if name not in plain),
+            *plain,
+        ]
+        if name := next(filter(None, choices), None):
+            names[node] = str(name)
+    return names
+
+
+def distinct(names: dict[Node, str]) -> dict[Node, str]:
+    """Number the nodes that share a name, oldest first: `h#1`, `h#2`."""
+    counts, seen = Counter(names.values()), Counter[str]()
+    result = {}
+    for node in sorted(names, key=attrgetter("order")):
+        name = names[node]
+        seen[name] += 1
+        result[node] = f"{name}#{seen[name]}" if counts[name] > 1 else name
+    return result
+
+
+def scopes(node: Node) -> list[Any]:
+    """The module calls that were under way when the op ran, outermost first."""
+    calls = []
+    scope = node.scope if node.edges else None
+    while scope is not None:
+        calls.append(scope)
+        scope = scope[1]
+    return calls[::-1]
+
+
+def _state(module: Module) -> list[tuple[str, Tensor]]:
+    return [*module.named_parameters(), *module.named_buffers()]
+
+
+def _by_tensor(named: Iterable[tuple[str, Tensor]]) -> dict[Node | int, list[str]]:
+    """Index names by the node that stands for each tensor, and by its `id`, since a leaf has many nodes."""
+    index = defaultdict[Node | int, list[str]](list)
+    for name, tensor in named:
+        index[id(tensor)].append(name)
+        if node := tensor._grad_fn or (tensor._source and tensor._source()):
+            index[node].append(name)
+    return index
+
+
+def _outer_modules(nodes: list[Node], held: list[tuple[str, Tensor | Module]]) -> list[tuple[str, Module]]:
+    """The modules that the callers hold, and then those that only the graph knows."""
+    called = {id(module): module for node in nodes if (calls := scopes(node)) for module in [calls[0][0]()]}
+    named = [("" if name == "self" else name, value) for name, value in held if isinstance(value, Module)]
+    named.sort(key=lambda pair: id(pair[1]) not in called)
+    return named + [("", module) for module in called.values() if module is not None]
+
+
+def _loop_variables(held: list[tuple[str, Tensor | Module]]) -> set[str]:
+    """After `for p in params`, `p` still holds the last item, which should be named like the others."""
+    plain = {id(value): name for name, value in reversed(held) if name.isidentifier()}
+    lists = defaultdict[str, list[int]](list)
+    for name, value in held:
+        if name.endswith("]"):
+            lists[name.rpartition("[")[0]].append(id(value))
+    return {plain[ids[-1]] for ids in lists.values() if [i for i in ids if i in plain] == ids[-1:] != ids}
+
+
+def _stored_names(nodes: list[Node]) -> dict[Node, str]:
+    """The variable that took each op's result. Where one call ran several ops, the last gets the name."""
+    statement, assigned_name = cache(bytecode.statement), cache(bytecode.assigned_name)
+    sites = {node: statement(node.site) for node in nodes if node.edges}
+    inner = {
+        source
+        for node, site in sites.items()
+        for source, _, _ in node.edges
+        if sites.get(source) == site and not bytecode.is_operator(site)
+    }
+    return {node: name for node, site in sites.items() if node not in inner and (name := assigned_name(site))}
