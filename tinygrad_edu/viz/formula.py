@@ -1,0 +1,121 @@
+"""Reads a backward rule as a formula, by running it and watching which ops it calls.
+
+There is no table of derivatives here, so a formula cannot drift from its rule, and a new op gets one too.
+"""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from tinygrad_edu import graph
+from tinygrad_edu.backend import devices, xp
+from tinygrad_edu.grad_mode import enable_grad
+from tinygrad_edu.graph import Edge, Node
+from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.viz.notation import Formula, apply, call, number, symbol
+
+__all__ = ["Formula", "local_rule", "trace"]
+
+LONGEST = 60
+"""A formula with more characters than this, not counting its names, is no help to a reader."""
+
+_SAME_VALUE = {"cast", "clone", "to"}
+_RESHAPES = {"flatten", "reshape", "squeeze", "unsqueeze", "view"}
+_PLAIN_WORDS = {"expand": "spread", "index": "pick", "unslice": "pad", "scatter_add": "scatter"}
+
+
+def local_rule(node: Node, edge: Edge, names: Mapping[Node, str], upstream: str = "g") -> Formula:
+    """The rule of one of `node`'s edges in the learner's names, such as `g · (1 − h²)`.
+
+    A rule that is long, or that computes outside tensor ops, is given as `softmax_backward(g)`.
+    """
+    g = symbol(upstream)
+    return trace(node, edge, g, read_symbols(node, edge, names)) or call(f"{node.op}_backward", g)
+
+
+def read_symbols(node: Node, edge: Edge, names: Mapping[Node, str]) -> list[Formula]:
+    """What to call each tensor that a rule reads: its name, its number, or else its part in the op."""
+    _, rule, saved = edge
+    roles = ["input"] if len(node.edges) == 1 else ["left", "right"] if len(node.edges) == 2 else []
+    parts = {source: role for (source, _, _), role in zip(node.edges, roles)} | {node: "output"}
+    parameters = list(inspect.signature(rule).parameters)[1:] or ["saved"]
+    symbols = []
+    for i, value in enumerate(saved):
+        read = value.node or node
+        if read in names:
+            symbols.append(symbol(names[read]))
+        elif not read.requires_grad and read.shape == () and read.dtype.kind != "b":
+            symbols.append(number(float(xp.download(read.value))))
+        else:
+            symbols.append(symbol(parts.get(read) or parameters[min(i, len(parameters) - 1)]))
+    return symbols
+
+
+def trace(node: Node, edge: Edge, upstream: Formula, reads: list[Formula]) -> Formula | None:
+    """The formula that the edge's rule makes of these, or None if it has no short one."""
+    source, rule, saved = edge
+    if not source.requires_grad or any(value.array is None for value in saved):
+        return None
+    arrays = [array for array in (node.value, *[value.array for value in saved]) if array is not None]
+    device = next((xp.device_of(array) for array in arrays if not xp.is_scalar(array)), devices.CPU)
+    # With NaN for the gradient, a number that the rule made of it unseen cannot pass for a constant.
+    tensors = [Tensor._wrap(xp.full(node.shape, node.dtype.type(math.nan), device))]
+    tensors += [Tensor._wrap(value.array) for value in saved]
+    for tensor in tensors:  # recorded, so that a mask shows among an op's reads, and a write as a new node
+        tensor.requires_grad = tensor.is_floating_point()
+    watcher = _Watcher(tensors, [upstream, *reads])
+    outer, graph.mode.on_op = graph.mode.on_op, watcher.see
+    try:
+        with enable_grad():
+            return watcher.formula(rule(*tensors))
+    except Exception:  # a rule of the learner's own may refuse the stand-in
+        return None
+    finally:
+        graph.mode.on_op = outer
+
+
+class _Watcher:
+    """Keeps the formula of each value that a rule makes."""
+
+    def __init__(self, tensors: list[Tensor], formulas: list[Formula]) -> None:
+        self.known: dict[Node, Formula | None] = {t._node(): f for t, f in zip(tensors, formulas)}
+        self.longest = LONGEST + 2 * sum(len(formula.text) for formula in formulas)
+
+    def formula(self, tensor: Tensor) -> Formula | None:
+        if tensor._node() in self.known:
+            return self.known[tensor._node()]
+        values = np.asarray(xp.download(tensor.array))
+        if values.size and values.dtype.kind != "b" and (values == values.flat[0]).all():
+            return number(float(values.flat[0]))
+        return None
+
+    def see(self, op: str, result: Tensor, inputs: list[Tensor]) -> None:
+        node, found = result._node(), [*map(self.formula, inputs)]
+        if op in ("keep", "where", "masked_fill"):
+            masks = [value.node for _, _, saved in node.edges for value in saved if value.node]
+            found.append(self.known.get(masks[0]) if masks else None)
+        parts = [part for part in found if part is not None]
+        formula = _written(op, result, inputs, parts) if len(parts) == len(found) else None
+        self.known[node] = formula if formula and len(formula.text) <= self.longest else None
+
+
+def _written(op: str, result: Tensor, inputs: list[Tensor], parts: list[Formula]) -> Formula:
+    """One op's formula. Ops that only line shapes up are left out."""
+    before, after = inputs[0].array.shape, result.array.shape
+    if op in _SAME_VALUE or (op in ("expand", "sum") and math.prod(before) == math.prod(after)):
+        return parts[0]
+    if op in _RESHAPES:
+        lined_up = [n for n in before if n != 1] == [n for n in after if n != 1]
+        return parts[0] if lined_up else call("reshape", parts[0])
+    if op == "masked_fill":
+        kept, filler, mask = parts
+        return apply("where", kept, filler, apply("not", mask))
+    if op == "mul" and len(after) == 2 and min(after) > 1:
+        shapes = [t.array.shape for t in inputs]
+        if shapes[0] == (after[0], 1) and shapes[1] in ((after[1],), (1, after[1])):
+            return apply("outer", *parts)
+    return apply(_PLAIN_WORDS.get(op, op), *parts)
