@@ -3,6 +3,7 @@
 import functools
 
 from tinygrad_edu.backend import devices, routing
+from tinygrad_edu.backend.cuda import Cuda
 from tinygrad_edu.backend.generator import default_generator
 
 
@@ -39,3 +40,19 @@ def manual_seed(seed: int) -> None:
 
 
 manual_seed_all = manual_seed
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Trade digits for speed in the GPU's products of float32 matrices. It has no effect on the CPU.
+
+    "highest", the default, computes in float32. "high" and "medium" allow TensorFloat-32, which keeps about
+    three decimal digits of each factor, on cards that have it.
+    """
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f"The precision must be 'highest', 'high' or 'medium', not {precision!r}.")
+    Cuda.matmul_precision = precision
+
+
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` last chose: "highest" unless it was called."""
+    return Cuda.matmul_precision
