@@ -1,10 +1,12 @@
 """A readable autograd engine with PyTorch's API, for learning and teaching backpropagation."""
 
-import importlib
-from math import e, inf, nan, pi
-from typing import TYPE_CHECKING, Any
+# ruff: noqa: F405
 
-from tinygrad_edu import cuda
+import importlib as _importlib
+import typing as _typing
+from math import e, inf, nan, pi
+
+from tinygrad_edu import cuda, errors, random, return_types
 from tinygrad_edu.backend.devices import device, get_default_device, set_default_device
 from tinygrad_edu.backend.dtypes import bool_ as bool
 from tinygrad_edu.backend.dtypes import (
@@ -43,17 +45,30 @@ from tinygrad_edu.creation import (
     zeros,
     zeros_like,
 )
-from tinygrad_edu.errors import unsupported
-from tinygrad_edu.functions import is_tensor, meshgrid, where
+from tinygrad_edu.functions import (
+    add,
+    div,
+    divide,
+    is_tensor,
+    matmul,
+    meshgrid,
+    mm,
+    mul,
+    multiply,
+    pow,
+    split,
+    sub,
+    subtract,
+    where,
+)
 from tinygrad_edu.grad_mode import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from tinygrad_edu.methods import *
 from tinygrad_edu.ops.joining import cat, stack
 from tinygrad_edu.ops.shapes import Size
+from tinygrad_edu.printing import set_printoptions
 from tinygrad_edu.random import (
-    bernoulli,
     initial_seed,
     manual_seed,
-    multinomial,
     normal,
     rand,
     rand_like,
@@ -66,28 +81,50 @@ from tinygrad_edu.random import (
 from tinygrad_edu.tensor import Tensor
 
 __version__ = "0.1.0"
+__all__ = [
+    "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Generator", "IntTensor", "LongTensor", "Size",
+    "Tensor", "abs", "accelerator", "add", "all", "allclose", "amax", "amin", "any", "arange", "argmax",
+    "argmin", "argsort", "as_tensor", "autograd", "backends", "bernoulli", "bincount", "bmm", "bool", "cat",
+    "ceil", "chunk", "clamp", "clip", "clone", "compile", "concat", "concatenate", "cos", "cuda", "cumsum",
+    "datasets", "detach", "device", "diag", "div", "divide", "dot", "double", "dtype", "e", "einsum", "empty",
+    "empty_like", "enable_grad", "eq", "equal", "erf", "exp", "eye", "flatten", "flip", "float", "float16",
+    "float32", "float64", "floor", "from_numpy", "full", "full_like", "gather", "ge", "get_default_device",
+    "get_default_dtype", "gt", "half", "histogram", "inf", "inference_mode", "initial_seed", "int", "int8",
+    "int16", "int32", "int64", "inverse", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose",
+    "isfinite", "isinf", "isnan", "le", "linalg", "linspace", "load", "log", "log1p", "log2", "log10",
+    "log_softmax", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "matmul", "max", "maximum",
+    "mean", "meshgrid", "min", "minimum", "mm", "mul", "multinomial", "multiply", "mv", "nan", "narrow", "ne",
+    "neg", "nn", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like", "optim", "outer",
+    "permute", "pi", "pow", "prod", "rand", "rand_like", "randint", "randint_like", "randn", "randn_like",
+    "random", "randperm", "relu", "remainder", "repeat_interleave", "reshape", "return_types", "roll",
+    "round", "rsqrt", "save", "scatter", "set_default_device", "set_default_dtype", "set_grad_enabled",
+    "set_printoptions", "short", "sigmoid", "sign", "sin", "softmax", "sort", "split", "sqrt", "square",
+    "squeeze", "stack", "std", "sub", "subtract", "sum", "svd", "t", "tan", "tanh", "tensor", "topk",
+    "transpose", "tril", "triu", "uint8", "unbind", "unsqueeze", "utils", "var", "viz", "where", "zeros",
+    "zeros_like",
+]  # fmt: skip
 
 half, float, double, short, int, long = float16, float32, float64, int16, int32, int64
-concat = cat
+concat = concatenate = cat
 
 # Imported on first use, so that `import tinygrad_edu` stays quick.
 _MODULES = ("accelerator", "autograd", "backends", "datasets", "linalg", "nn", "optim", "utils", "viz")
 _FUNCTIONS = {"compile": "compiler", "einsum": "contraction", "load": "checkpoint", "save": "checkpoint"}
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from tinygrad_edu import accelerator, autograd, backends, datasets, linalg, nn, optim, utils, viz
     from tinygrad_edu.checkpoint import load, save
     from tinygrad_edu.compiler import compile
     from tinygrad_edu.contraction import einsum
 else:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> _typing.Any:
         if name in _MODULES:
-            return importlib.import_module(f"{__name__}.{name}")
+            return _importlib.import_module(f"{__name__}.{name}")
         if name not in _FUNCTIONS:
-            unsupported(__name__, name)
-        globals()[name] = getattr(importlib.import_module(f"{__name__}.{_FUNCTIONS[name]}"), name)
+            errors.unsupported(__name__, name)
+        globals()[name] = getattr(_importlib.import_module(f"{__name__}.{_FUNCTIONS[name]}"), name)
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_MODULES, *_FUNCTIONS})
+        return [*__all__, "__version__"]

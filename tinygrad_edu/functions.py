@@ -2,13 +2,53 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 from tinygrad_edu.creation import tensor
 from tinygrad_edu.errors import ShapeError
 from tinygrad_edu.ops.operands import Operand
 from tinygrad_edu.tensor import Tensor
+
+
+def _binary(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The function form of a method on two operands. A number may come first, and `out` gets the result."""
+
+    def function(input: Operand, *args: Any, out: Tensor | None = None, **options: Any) -> Tensor:
+        result = method(_first(input, *args, *options.values()), *args, **options)
+        if out is None:
+            return result
+        if result.requires_grad:
+            raise RuntimeError(f"{method.__name__}: out= cannot carry a gradient. Write y = ... instead.")
+        if out.numel() == 0:
+            out.data = out._filled(0, result.shape)
+        if out.shape != result.shape or (result.is_floating_point() and not out.is_floating_point()):
+            raise RuntimeError(
+                f"{method.__name__} gives {result.dtype} of shape {tuple(result.shape)}, which does not fit "
+                f"out=, {out.dtype} of shape {tuple(out.shape)}."
+            )
+        return out.copy_(result)
+
+    function.__name__ = function.__qualname__ = method.__name__
+    function.__doc__ = f"{method.__doc__}\n\nIt takes the arguments of `Tensor.{method.__name__}`, and `out`."
+    return function
+
+
+def _first(value: Operand, other: Any = None, *_: Any) -> Tensor:
+    """A first operand as a tensor that suits the second."""
+    if isinstance(value, Tensor):
+        return value
+    return other._operand(value) if isinstance(other, Tensor) else tensor(value, device="cpu")
+
+
+add, sub, mul, div, pow = map(_binary, (Tensor.add, Tensor.sub, Tensor.mul, Tensor.div, Tensor.pow))
+matmul, mm = map(_binary, (Tensor.matmul, Tensor.mm))
+subtract, multiply, divide = sub, mul, div
+
+
+def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Cut into views along `dim`: of one size (the last may be shorter), or of the listed sizes."""
+    return tensor.split(split_size_or_sections, dim)
 
 
 def is_tensor(obj: Any) -> bool:
@@ -24,8 +64,7 @@ def where(condition: Tensor, input: Any = None, other: Any = None) -> Tensor | t
     """`input` where the condition holds and `other` elsewhere. With a condition alone, where it holds."""
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
-    first: Tensor = other._operand(input) if isinstance(other, Tensor) else input
-    return (first if isinstance(first, Tensor) else tensor(first, device="cpu")).where(condition, other)
+    return _first(input, other).where(condition, other)
 
 
 def meshgrid(*tensors: Tensor | Sequence[Tensor], indexing: str | None = None) -> tuple[Tensor, ...]:

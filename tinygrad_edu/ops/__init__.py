@@ -13,12 +13,13 @@ from tinygrad_edu.ops.linalg import LinearAlgebra
 from tinygrad_edu.ops.operands import Operands
 from tinygrad_edu.ops.ordering import Ordering
 from tinygrad_edu.ops.reductions import Reductions
+from tinygrad_edu.ops.sampling import Sampling
 from tinygrad_edu.ops.shapes import Shapes
 from tinygrad_edu.ops.views import Views
 
 
 class Ops(
     Operands, Views, Arithmetic, Elementary, Activations, Comparisons, Reductions, Ordering, Shapes, Joining,
-    Indexing, LinearAlgebra, InPlace, Conversion, Interop,
+    Indexing, LinearAlgebra, InPlace, Sampling, Conversion, Interop,
 ):  # fmt: skip
     """Every family together."""

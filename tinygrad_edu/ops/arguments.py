@@ -42,13 +42,15 @@ def sizes(given: Sequence[Any]) -> Shape:
 
 
 def numpy_spelling(op: F) -> F:
-    """Let an op take `axis=` and `keepdims=` for `dim=` and `keepdim=`."""
+    """Let an op take `axis=` and `keepdims=` for `dim=` and `keepdim=`, and its tensor as `input=`."""
 
     @functools.wraps(op)
     def call(*args: Any, **options: Any) -> Any:
         if options:
             if options.get("out", False) is None:  # np.sum(t) calls t.sum(out=None), and wants NumPy's answer
                 return args[0].__array_wrap__(getattr(np.asarray(args[0]), op.__name__)(*args[1:], **options))
+            if not args and "input" in options:
+                args = (options.pop("input"),)
             for theirs, ours in (("axis", "dim"), ("keepdims", "keepdim")):
                 if theirs in options and ours not in options:
                     options[ours] = options.pop(theirs)

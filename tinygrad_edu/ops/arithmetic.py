@@ -39,9 +39,9 @@ class Arithmetic:
 
     def div(self: Tensor, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
         """Divide element by element. Integers give floats, unless `rounding_mode` is "floor" or "trunc"."""
-        a, b = self._pair(other)
         if rounding_mode is not None:
-            return _rounded_quotient(a, b, rounding_mode)
+            return _rounded_quotient(*self._pair(other), rounding_mode)
+        a, b = self._pair(float(other) if type(other) is int else other)  # a uint8 could not hold 256
         a, b = a._floating(), b._floating()
         return record("div", xp.divide(a.array, b.array),
                       (a, lambda g, b: g / b, b),
@@ -77,15 +77,9 @@ class Arithmetic:
                       (a, lambda g: g),
                       (b, lambda g, a, b: -g * (a // b), a, b))  # fmt: skip
 
-    __add__, __sub__, __mul__, __truediv__, __pow__, __mod__, __neg__ = (
-        add,
-        sub,
-        mul,
-        div,
-        pow,
-        remainder,
-        neg,
-    )
+    __add__, __sub__, __mul__, __truediv__ = add, sub, mul, div
+    __pow__, __mod__, __neg__ = pow, remainder, neg
+    subtract, multiply, divide = sub, mul, div
 
     def __pos__(self: Tensor) -> Tensor:
         return self
@@ -103,7 +97,7 @@ class Arithmetic:
         return self._operand(other) * self
 
     def __rtruediv__(self: Tensor, other: Operand) -> Tensor:
-        return self._operand(other) / self
+        return self._operand(float(other) if type(other) is int else other) / self
 
     def __rfloordiv__(self: Tensor, other: Operand) -> Tensor:
         return self._operand(other) // self

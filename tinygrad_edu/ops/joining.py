@@ -79,11 +79,13 @@ class Joining:
         return self[(*[slice(None)] * axis(dim, self.array.ndim), index)]
 
     @numpy_spelling
-    def split(self: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    def split(self: Tensor, split_size: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
         """Cut into views along `dim`: of one size (the last may be shorter), or of the listed sizes."""
-        size, given = self.size(dim), split_size_or_sections
+        size, given = self.size(dim), split_size
         if isinstance(given, Sequence):
             lengths = list(given)
+        elif size and given < 1:
+            raise RuntimeError(f"split needs a size of at least 1, not {given}.")
         else:
             lengths = [min(given, size - start) for start in range(0, size, given)] if size else [0]
         if sum(lengths) != size:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
+from tinygrad_edu import return_types
 from tinygrad_edu.backend import Array, dtypes, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import OUTPUT, record
@@ -14,14 +15,6 @@ from tinygrad_edu.ops.operands import Operand
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
-
-
-class SVD(NamedTuple):
-    """A matrix as U @ diag(S) @ V.T."""
-
-    U: Tensor
-    S: Tensor
-    V: Tensor
 
 
 class LinearAlgebra:
@@ -88,7 +81,7 @@ class LinearAlgebra:
             ) from None
         return record("inverse", value, (self, lambda g, y: -(y.mT @ g @ y.mT), OUTPUT))
 
-    def svd(self: Tensor, some: bool = True) -> SVD:
+    def svd(self: Tensor, some: bool = True) -> return_types.svd:
         """The singular value decomposition, reduced unless `some` is False. Only S has a gradient."""
         _check_matrices("svd", self)
         u, s, vh = xp.svd(self.array, not some)
@@ -97,7 +90,7 @@ class LinearAlgebra:
         values = record(
             "svd", s, (self, lambda g, u, vh: (u[..., :k] * g.unsqueeze(-2)) @ vh[..., :k, :], left, right)
         )
-        return SVD(left, values, right.mT)
+        return return_types.svd(left, values, right.mT)
 
 
 def rows(x: Tensor) -> Tensor:

@@ -3,32 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
+from tinygrad_edu import return_types
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.arguments import Dims, axes, axis, numpy_spelling
 from tinygrad_edu.ops.operands import AnyTensor
 from tinygrad_edu.ops.reductions import line_up
+from tinygrad_edu.return_types import Ranked
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
-
-
-class Ranked(NamedTuple):
-    """Chosen elements, and where they were."""
-
-    values: Tensor
-    indices: Tensor
-
-
-class Histogram(NamedTuple):
-    """How many elements fell in each bin, and the bins' edges."""
-
-    hist: Tensor
-    bin_edges: Tensor
 
 
 class Ordering:
@@ -92,7 +80,7 @@ class Ordering:
     def sort(self: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
         """The elements in order along `dim`, and where they came from."""
         order = self.argsort(dim, descending)
-        return Ranked(self._gather("sort", dim, order), order)
+        return return_types.sort(self._gather("sort", dim, order), order)
 
     @numpy_spelling
     def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
@@ -102,7 +90,7 @@ class Ordering:
         if not 0 <= k <= size:
             raise RuntimeError(f"topk: k = {k} is out of range for a dimension of size {size}.")
         order = order.narrow(dim, 0, k).clone() if order.ndim else order
-        return Ranked(self._gather("topk", dim, order), order)
+        return return_types.topk(self._gather("topk", dim, order), order)
 
     def bincount(self: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
         """How often each of 0, 1, 2, ... occurs, or the sum of its `weights`."""
@@ -122,12 +110,14 @@ class Ordering:
         range: Sequence[float] | None = None,
         weight: Tensor | None = None,
         density: bool = False,
-    ) -> Histogram:
+    ) -> return_types.histogram:
         """Count the elements in equal bins, or between the given edges. It has no gradient."""
         values, given, weights = map(_on_host, (self, bins, weight))
         limits = None if range is None else (range[0], range[1])
         counted = np.histogram(values, given, limits, density, weights)
-        return Histogram(*(self._wrap(self._from_data(part, self.dtype, self.device)) for part in counted))
+        return return_types.histogram(
+            *(self._wrap(self._from_data(part, self.dtype, self.device)) for part in counted)
+        )
 
 
 def _on_host(value: Any) -> Any:
@@ -164,4 +154,4 @@ def _index_of(op: str, find: Callable[..., Array], x: Tensor, dim: int | None, k
 def _ranked(op: str, find: Callable[..., Array], x: Tensor, dim: int, keepdim: bool) -> Ranked:
     """The first extreme element along `dim`, which alone gets the gradient."""
     indices = _index_of(op, find, x, dim, keepdim)
-    return Ranked(x._gather(op, dim, indices), indices)
+    return (return_types.max if op == "max" else return_types.min)(x._gather(op, dim, indices), indices)

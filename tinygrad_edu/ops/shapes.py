@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -10,6 +11,7 @@ from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.ops.arguments import Dims, axes, axis, numpy_spelling, sizes
+from tinygrad_edu.ops.operands import AnyTensor
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -183,16 +185,16 @@ class Shapes:
     def repeat_interleave(self: Tensor, repeats: int | Tensor, dim: int | None = None) -> Tensor:
         """Repeat each element in its place: the same number of times, or `repeats[i]` times."""
         x, d = (self.flatten(), 0) if dim is None else (self, axis(dim, self.array.ndim))
-        shape, counts = x.array.shape, self._operand(repeats)
-        if counts.array.size == 1:
-            count = int(counts)
+        shape = x.array.shape
+        if not isinstance(repeats, AnyTensor) or repeats.array.size == 1:
+            count = operator.index(repeats)
             copies = x.unsqueeze(d + 1).expand(*shape[: d + 1], count, *shape[d + 1 :])
             return copies.clone().reshape(*shape[:d], shape[d] * count, *shape[d + 1 :])
-        if counts.array.shape != (shape[d],):
-            raise mismatch(
-                "repeat_interleave", [shape, counts.shape], f"Give a count for each along dim {d}."
-            )
-        order = [i for i, count in enumerate(counts.tolist()) for _ in range(count)]
+        counts = repeats.tolist()
+        if repeats.array.shape != (shape[d],) or min(counts, default=0) < 0:
+            advice = f"Give a count, 0 or more, for each entry along dim {d}."
+            raise mismatch("repeat_interleave", [shape, repeats.shape], advice)
+        order = [i for i, count in enumerate(counts) for _ in range(count)]
         return x[(slice(None),) * d + (order,)]
 
     def flip(self: Tensor, *dims_: Any, dims: Dims = None) -> Tensor:
