@@ -1,0 +1,47 @@
+"""Reads and checks the arguments that several layers share."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tinygrad_edu.backend import dtypes
+from tinygrad_edu.ops.arguments import sizes
+from tinygrad_edu.tensor import Tensor
+
+Pair: TypeAlias = int | Sequence[int]
+"""One number for both height and width, or one for each."""
+
+
+def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
+    """The numbers for height and width."""
+    given = sizes((value,))
+    if len(given) not in (1, 2) or min(given) < least:
+        raise RuntimeError(f"{name} must be one or two integers of at least {least}, not {value}.")
+    return given[0], given[-1]
+
+
+def checked(op: str, value: Any) -> Tensor:
+    """`value`, provided that it is a tensor."""
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op} takes tensors, not a {type(value).__name__}. Convert it with tensor(...).")
+    return value
+
+
+def floats(op: str, value: Tensor) -> Tensor:
+    """`value`, provided that it is a floating-point tensor."""
+    if checked(op, value).array.dtype.kind != "f":
+        raise RuntimeError(f"{op} needs a floating-point input, not {value.dtype}. Call .float() on it.")
+    return value
+
+
+def one_dtype(op: str, input: Tensor, *weights: Tensor | None) -> list[Any]:
+    """An input and its weights in the widest of their dtypes, so that float64 data suits a float32 model."""
+    dtype = checked(op, input).array.dtype
+    for weight in weights:
+        if weight is not None and checked(op, weight).array.dtype is not dtype:
+            break
+    else:
+        return [input, *weights]
+    tensors = (floats(op, input), *weights)
+    dtype = functools.reduce(dtypes.promote, [checked(op, t).array.dtype for t in tensors if t is not None])
+    return [None if t is None else t._cast(dtype) for t in tensors]

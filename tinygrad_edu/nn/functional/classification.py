@@ -1,0 +1,191 @@
+"""Losses for choosing one class among several. The classes lie along dimension 1, or 0 with no batch."""
+
+from tinygrad_edu.backend import Array, Shape, dtypes, xp
+from tinygrad_edu.errors import ShapeError, mismatch
+from tinygrad_edu.graph import mode, record
+from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
+from tinygrad_edu.nn.functional.reduction import chosen, reduced, total
+from tinygrad_edu.tensor import Tensor
+
+_FEW = 32  # up to this many classes, comparing the labels with every class is as quick as indexing by them
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The mean of -log softmax(input)[label]. Give it raw scores, with no softmax before it.
+
+    `input` has shape (N, C) or (N, C, ...). `target` holds integer labels, of shape (N,) or (N, ...), or
+    probabilities in the shape of `input`. `weight` scales each class, labels equal to `ignore_index` do not
+    count, and `label_smoothing` spreads that much of each target over all the classes.
+
+    >>> round(cross_entropy(Tensor([[0, 0]]), Tensor([1]).long()).item(), 4)
+    0.6931
+    """
+    op, reduction = "cross_entropy", chosen(size_average, reduce, reduction)
+    dim, shape = _class_dim(op, input, target, weight), input.array.shape
+    if label_smoothing or target.array.shape == shape:
+        return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
+    log_p = input.log_softmax(dim)
+    loss, at, parts = _at_labels(op, log_p, target, weight, ignore_index, reduction)
+
+    def rule(g: Tensor, log_p: Tensor, at: Tensor, parts: Tensor) -> Tensor:
+        each = _upstream(g, parts)
+        return log_p.exp() * each - _place(each, at, shape)  # softmax - one_hot(label)
+
+    # Labels have no gradient. Their edge shows them in pictures.
+    return record(op, loss, (input, rule, log_p, at, parts), (target, lambda g: g))
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    ignore_index: int = -100,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The mean of -input[label], for log-probabilities. After `log_softmax`, it gives `cross_entropy`."""
+    op, reduction = "nll_loss", chosen(size_average, reduce, reduction)
+    _class_dim(op, input, target, weight)
+    shape = input.array.shape
+    loss, at, parts = _at_labels(op, input, target, weight, ignore_index, reduction)
+    return record(op, loss,
+                  (input, lambda g, at, parts: _place(_upstream(-g, parts), at, shape), at, parts),
+                  (target, lambda g: g))  # fmt: skip
+
+
+def _at_labels(
+    op: str, log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
+) -> tuple[Array, Tensor, Tensor]:
+    """The loss -log_p[label], where the labels point (for `_place`), and each example's part in the loss."""
+    labels, counted, weights = _read_labels(op, log_p, target, weight, ignore_index)
+    scores, dim = log_p.array, min(1, log_p.array.ndim - 1)
+    if scores.ndim == 2 and scores.shape[1] > _FEW:
+        at = labels
+        picked = xp.take(scores, log_p._positions(scores.shape[0], 0, 2).array, labels)
+    else:
+        at = xp.equal(labels, log_p._positions(scores.shape[dim], 0, scores.ndim - dim).array)
+        picked = xp.sum(xp.keep(scores, at), (dim,), True)
+    losses = xp.keep(xp.negative(picked if weight is None else xp.multiply(picked, weights)), counted)
+    if reduction == "none":
+        return xp.reshape(losses, target.array.shape), log_p._wrap(at), log_p._wrap(weights)
+    count = total(weights) if reduction == "mean" else None
+    parts = weights if count is None else xp.keep(xp.divide(weights, count), counted)
+    return reduced(losses, reduction, count), log_p._wrap(at), log_p._wrap(parts)
+
+
+def _place(values: Tensor, at: Tensor, shape: Shape) -> Tensor:
+    """Zeros of `shape`, with each example's value at its label. `at` is a one-hot mask, or the labels."""
+    if at.array.dtype.kind == "b":
+        return values._keep(at)
+    return values._scatter_sum(shape, [at._positions(shape[0], 0, 2), at])
+
+
+def _upstream(g: Tensor, parts: Tensor) -> Tensor:
+    """The gradient of each example's loss, laid out to broadcast along the classes."""
+    return g * parts if g.array.ndim == 0 else g.reshape(parts.shape)._keep(parts != 0) * parts
+
+
+def _against_distribution(
+    input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str, smoothing: float
+) -> Tensor:
+    """-Σ q log softmax(input), where q is the target distribution after smoothing and weighting."""
+    op, dim, shape = "cross_entropy", min(1, input.ndim - 1), input.array.shape
+    if not 0 <= smoothing <= 1:
+        raise RuntimeError(f"{op}: label_smoothing must be between 0 and 1, not {smoothing}.")
+    if target.array.shape == shape:
+        if not target.is_floating_point():
+            advice = (
+                f"Give labels the shape {shape[:dim] + shape[dim + 1 :]}, or call .float() on one-hot rows."
+            )
+            raise RuntimeError(
+                f"{op}: a target in the input's shape {shape} must hold probabilities. {advice}"
+            )
+        if ignore_index >= 0:
+            raise RuntimeError(f"{op}: ignore_index works with labels, not with probabilities.")
+        input, q = one_dtype(op, input, target)
+        counted, count = None, input._wrap(total(input._filled(1, shape[:dim] + shape[dim + 1 :]).array))
+    else:
+        labels, counted, weights = map(input._wrap, _read_labels(op, input, target, weight, ignore_index))
+        q = (labels == input._positions(shape[dim], 0, len(shape) - dim)).to(input.dtype)
+        count = input._wrap(total(weights.array))
+    if smoothing:
+        q = q * (1 - smoothing) + smoothing / shape[dim]
+    if weight is not None:
+        q = q * weight.to(input.dtype).reshape(-1, *[1] * (len(shape) - dim - 1))
+    if counted is not None:
+        q = q._keep(counted)
+    log_p = input.log_softmax(dim)
+    # A class that cannot be the answer costs nothing, even where its score is -inf.
+    losses = xp.negative(xp.sum(xp.keep(xp.multiply(q.array, log_p.array), (q != 0).array), (dim,), False))
+
+    def each(g: Tensor, count: Tensor) -> Tensor:
+        return g.unsqueeze(dim) if reduction == "none" else g / count if reduction == "mean" else g
+
+    def to_input(g: Tensor, log_p: Tensor, q: Tensor, count: Tensor) -> Tensor:
+        return each(g, count.masked_fill(count == 0, 1)) * (log_p.exp() * q.sum(dim, True) - q)
+
+    return record(op, reduced(losses, reduction, count.array),
+                  (input, to_input, log_p, q, count),
+                  (q, lambda g, log_p, count: -each(g, count) * log_p, log_p, count))  # fmt: skip
+
+
+def _class_dim(op: str, input: Tensor, target: Tensor, weight: Tensor | None) -> int:
+    """The dimension of the classes, provided that the arguments are of the right kinds."""
+    shape = floats(op, input).array.shape
+    checked(op, target)
+    if not shape:
+        raise ShapeError(f"{op} needs a score for each class, in shape (N, C), but got a single number.")
+    dim = min(1, len(shape) - 1)
+    if weight is not None and checked(op, weight).array.shape != (shape[dim],):
+        raise mismatch(
+            op, [shape, weight.shape], f"weight needs one number for each of {shape[dim]} classes."
+        )
+    return dim
+
+
+def _read_labels(
+    op: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+) -> tuple[Array, Array, Array]:
+    """The labels with 0 for the ignored, which of them count, and their weights.
+
+    All three have a size of 1 in the place of the classes.
+    """
+    shape, labels = input.array.shape, target.array
+    dim = min(1, len(shape) - 1)
+    before, classes, after = shape[:dim], shape[dim], shape[dim + 1 :]
+    if labels.shape != before + after:
+        advice = f"With the classes along dimension {dim}, the labels must have shape {before + after}."
+        if labels.shape == (*before, 1, *after):
+            advice += f" Write target.squeeze({dim})."
+        elif len(shape) > 2 and labels.shape == shape[:-1]:
+            advice += (
+                f" If the classes come last, pass input.reshape(-1, {shape[-1]}) and target.reshape(-1)."
+            )
+        raise mismatch(op, [shape, labels.shape], advice)
+    if labels.dtype != dtypes.INT64:
+        if labels.dtype.kind not in "iu":
+            raise RuntimeError(f"{op} needs integer labels, not {target.dtype}. Write target.long().")
+        labels = xp.astype(labels, dtypes.INT64)
+    labels = xp.reshape(labels, (*before, 1, *after))
+    counted = xp.not_equal(labels, dtypes.INT64.type(ignore_index))
+    labels = xp.keep(labels, counted)
+    message = (
+        f"{op}: Target {{}} is out of bounds. The input has scores for {classes} classes, so labels go from "
+        f"0 to {classes - 1}. Count labels from 0, or give the last layer more outputs."
+    )
+    xp.check_range(labels, 0, classes, message)
+    if weight is None:
+        return labels, counted, xp.astype(counted, input.array.dtype)
+    if weight.requires_grad and mode.grad_enabled:
+        raise RuntimeError(f"{op} has no gradient for weight when given labels. Pass weight.detach().")
+    return labels, counted, xp.keep(xp.take(weight.to(input.dtype).array, labels), counted)

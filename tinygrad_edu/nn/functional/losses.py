@@ -1,0 +1,156 @@
+"""Losses that compare each element of a prediction with one element of a target."""
+
+import math
+import warnings
+
+import numpy as np
+
+from tinygrad_edu.backend import xp
+from tinygrad_edu.errors import ShapeError, mismatch
+from tinygrad_edu.graph import record
+from tinygrad_edu.nn.functional.activations import log_one_plus_exp
+from tinygrad_edu.nn.functional.arguments import checked, one_dtype
+from tinygrad_edu.nn.functional.reduction import chosen, reduced, share
+from tinygrad_edu.tensor import Tensor
+
+
+def mse_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The mean of (input - target)², or with `reduction` their "sum" or "none".
+
+    >>> mse_loss(Tensor([1, 2]), Tensor([1, 4])).item()
+    2.0
+    """
+    x, y = _compared("mse_loss", input, target, broadcasts=True)
+    reduction = chosen(size_average, reduce, reduction)
+    gaps = xp.subtract(x.array, y.array)
+    k = 2 * share(gaps.size, reduction)
+    return record("mse_loss", reduced(xp.multiply(gaps, gaps), reduction),
+                  (x, lambda g, x, y: g * k * (x - y), x, y),
+                  (y, lambda g, x, y: g * k * (y - x), x, y))  # fmt: skip
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The mean of |input - target|, or with `reduction` their "sum" or "none"."""
+    x, y = _compared("l1_loss", input, target, broadcasts=True)
+    reduction = chosen(size_average, reduce, reduction)
+    gaps = xp.subtract(x.array, y.array)
+    k = share(gaps.size, reduction)
+    return record("l1_loss", reduced(xp.absolute(gaps), reduction),
+                  (x, lambda g, x, y: g * k * (x - y).sign(), x, y),
+                  (y, lambda g, x, y: g * k * (y - x).sign(), x, y))  # fmt: skip
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The mean of -(y log p + (1 - y) log(1 - p)) for probabilities p and targets y.
+
+    Each logarithm stops at -100. For raw scores, `binary_cross_entropy_with_logits` is more accurate.
+    """
+    op = "binary_cross_entropy"
+    p, y = _compared(op, input, target, broadcasts=False)
+    reduction = chosen(size_average, reduce, reduction)
+    if weight is not None:
+        return _weighted(op, binary_cross_entropy(p, y, reduction="none"), weight, reduction)
+    zero, one, floor = map(p.array.dtype.type, (0, 1, -100))
+    for name, t, advice in ("input", p, " Apply sigmoid first, or use BCEWithLogitsLoss."), ("target", y, ""):
+        inside = xp.bitwise_and(xp.greater_equal(t.array, zero), xp.less_equal(t.array, one))
+        xp.check_range(inside, 1, 2, f"{op}: all elements of {name} should be between 0 and 1.{advice}")
+    log_p, log_q = xp.maximum(xp.log(p.array), floor), xp.maximum(xp.log1p(xp.negative(p.array)), floor)
+    losses = xp.subtract(xp.multiply(xp.subtract(y.array, one), log_q), xp.multiply(y.array, log_p))
+    k = share(losses.size, reduction)
+    return record(op, reduced(losses, reduction),
+                  (p, lambda g, p, y: g * k * (p - y) / (p * (1 - p)).clamp(min=1e-12), p, y),
+                  (y, lambda g, p: g * k * ((-p).log1p() - p.log()), p))  # fmt: skip
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of sigmoid(input), exact for scores of any size.
+
+    `pos_weight` multiplies the loss of the positive examples, and `weight` that of each element.
+    """
+    op = "binary_cross_entropy_with_logits"
+    z, y = _compared(op, input, target, broadcasts=False)
+    reduction = chosen(size_average, reduce, reduction)
+    if weight is not None:
+        losses = binary_cross_entropy_with_logits(z, y, reduction="none", pos_weight=pos_weight)
+        return _weighted(op, losses, weight, reduction)
+    if pos_weight is not None:
+        ones = z._filled(1)
+        extra = (
+            (_factor(op, pos_weight, z) - 1) * y * binary_cross_entropy_with_logits(z, ones, reduction="none")
+        )
+        return _reduce(binary_cross_entropy_with_logits(z, y, reduction="none") + extra, reduction)
+    # With -log sigmoid(z) = log(1 + exp(-z)), the loss is (1 - y) z + log(1 + exp(-z)).
+    linear = xp.multiply(xp.subtract(y.array.dtype.type(1), y.array), z.array)
+    k = share(z.array.size, reduction)
+    return record(op, reduced(xp.add(linear, log_one_plus_exp(xp.negative(z.array))), reduction),
+                  (z, lambda g, z, y: g * k * (z.sigmoid() - y), z, y),
+                  (y, lambda g, z: g * -k * z, z))  # fmt: skip
+
+
+def _compared(op: str, input: Tensor, target: Tensor, *, broadcasts: bool) -> list[Tensor]:
+    """The prediction and the target in one dtype, provided that their elements pair up."""
+    x, y = one_dtype(op, checked(op, input)._floating(), target)
+    a, b = x.array.shape, y.array.shape
+    if a == b:
+        return [x, y]
+    mend = "Give them the same shape."
+    if x.array.size == y.array.size:
+        mend = f"Give them the same shape: write target.reshape({', '.join(map(str, a)) or '()'})."
+    if a == (*b, 1):
+        mend = "Give them the same shape: write input.squeeze(-1), or target.unsqueeze(-1)."
+    if not broadcasts or any(m != n and 1 not in (m, n) for m, n in zip(a[::-1], b[::-1])):
+        raise mismatch(op, [a, b], mend)
+    both = np.broadcast_shapes(a, b)
+    if math.prod(both) > max(x.array.size, y.array.size):
+        raise ShapeError(
+            f"{op}: an input of shape {a} and a target of shape {b} would broadcast to {both}, which "
+            f"compares each prediction with the targets of other examples. {mend}"
+        )
+    if y.array.size not in (1, x.array.size):
+        warnings.warn(
+            f"{op}: the shapes {a} and {b} differ, and are broadcast to {both}. {mend}", stacklevel=3
+        )
+    return [x, y]
+
+
+def _factor(op: str, weight: Tensor, losses: Tensor) -> Tensor:
+    """A weight in the dtype of the losses, provided that it does not multiply their number."""
+    shape, own = losses.array.shape, checked(op, weight).array.shape
+    if len(own) > len(shape) or any(n not in (1, room) for n, room in zip(own[::-1], shape[::-1])):
+        raise mismatch(op, [shape, own], "A weight must broadcast to the shape of the input.")
+    return weight.to(losses.dtype)
+
+
+def _weighted(op: str, losses: Tensor, weight: Tensor, reduction: str) -> Tensor:
+    return _reduce(losses * _factor(op, weight, losses), reduction)
+
+
+def _reduce(losses: Tensor, reduction: str) -> Tensor:
+    return losses if reduction == "none" else losses.mean() if reduction == "mean" else losses.sum()

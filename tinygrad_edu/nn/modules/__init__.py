@@ -1,0 +1,1 @@
+"""Module, and the layers. Each layer holds the weights and settings for a function in `functional`."""

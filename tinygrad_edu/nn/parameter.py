@@ -1,0 +1,28 @@
+"""The tensors that a model learns."""
+
+from tinygrad_edu.creation import empty
+from tinygrad_edu.tensor import Tensor
+
+
+class Parameter(Tensor):
+    """A tensor that a Module lists in `parameters()` once it is assigned to one of its attributes.
+
+    It shares the memory of `data` but not its history, so it is always a leaf.
+
+    >>> Parameter(Tensor([1.0, 2.0])).requires_grad
+    True
+    """
+
+    def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        if data is None:
+            data = empty(0)
+        if not isinstance(data, Tensor):
+            raise TypeError(
+                f"Parameter takes a tensor, not a {type(data).__name__}. Write Parameter(tensor(...))."
+            )
+        self._storage = data._memory()
+        self.array, self._name = data.array, data._name
+        self.requires_grad = requires_grad
+
+    def __repr__(self) -> str:
+        return "Parameter containing:\n" + super().__repr__()

@@ -1,0 +1,55 @@
+"""Gradient clipping."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tinygrad_edu.creation import tensor
+from tinygrad_edu.errors import unsupported
+from tinygrad_edu.ops.joining import stack
+from tinygrad_edu.tensor import Tensor
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """Scale the gradients down until their joint norm is at most `max_norm`. Returns the norm before.
+
+    Call it between `backward()` and `optimizer.step()`.
+    """
+    grads = _gradients(parameters)
+    if not grads:
+        return tensor(0.0)
+    total = stack([grad.norm(float(norm_type)) for grad in grads]).norm(float(norm_type))
+    if error_if_nonfinite and not total.isfinite():
+        raise RuntimeError(
+            f"The gradients cannot be clipped, because their norm is non-finite ({total.item()}). Run the "
+            "step inside autograd.detect_anomaly() to find the op that caused it."
+        )
+    scale = (max_norm / (total + 1e-6)).clamp(max=1.0)  # not an `if`, which would wait for the GPU
+    for grad in grads:
+        grad.mul_(scale)
+    return total
+
+
+def clip_grad_value_(
+    parameters: Tensor | Iterable[Tensor], clip_value: float, foreach: bool | None = None
+) -> None:
+    """Limit each element of each gradient to [-clip_value, clip_value]."""
+    for grad in _gradients(parameters):
+        grad.clamp_(-float(clip_value), float(clip_value))
+
+
+def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+    """Each gradient once: one that is listed twice must not be counted or scaled twice."""
+    distinct = dict.fromkeys([parameters] if isinstance(parameters, Tensor) else parameters)
+    return [p.grad.detach() for p in distinct if p.grad is not None]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> None:
+        unsupported(__name__, name)
