@@ -1,6 +1,22 @@
-"""Gradients as values, and Jacobians. All of it runs on the one walk in `graph.py`."""
+"""Gradients as values, ops of your own, and checks on both. All of it runs on the one walk in `graph.py`."""
 
-from tinygrad_edu.autograd import functional
+from typing import TYPE_CHECKING, NoReturn
+
+from tinygrad_edu.autograd import function, functional
+from tinygrad_edu.autograd.anomaly import detect_anomaly, is_anomaly_enabled, set_detect_anomaly
+from tinygrad_edu.autograd.checks import GradcheckError, gradcheck, gradgradcheck
+from tinygrad_edu.autograd.function import Function
 from tinygrad_edu.autograd.gradients import backward, grad
+from tinygrad_edu.errors import unsupported
+from tinygrad_edu.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
-__all__ = ["backward", "functional", "grad"]
+__all__ = [
+    "Function", "GradcheckError", "backward", "detect_anomaly", "enable_grad", "function", "functional",
+    "grad", "gradcheck", "gradgradcheck", "inference_mode", "is_anomaly_enabled", "no_grad",
+    "set_detect_anomaly", "set_grad_enabled",
+]  # fmt: skip
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        unsupported(__name__, name)

@@ -129,7 +129,8 @@ def _walk(
             so_far = totals[key]
             totals[key] = share if so_far is None else so_far + share
     # Copies, because the walk may hand one array to many nodes, and that array may be the caller's own.
-    return [None if (total := totals[key]) is None else total.clone() for key in keys]
+    gradients = [totals[key] for key in keys]
+    return [None if g is None else g.to(x.device, copy=True) for g, x in zip(gradients, inputs)]
 
 
 def _each_row(

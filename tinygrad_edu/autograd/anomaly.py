@@ -1,0 +1,142 @@
+"""Finds the op that makes the first NaN or infinity, in the forward pass or in the backward pass."""
+
+import sys
+from contextlib import ContextDecorator
+from types import FrameType
+
+import numpy as np
+
+from tinygrad_edu import graph, provenance
+from tinygrad_edu.backend import xp
+from tinygrad_edu.graph import Edge, Node, mode
+from tinygrad_edu.tensor import Tensor
+
+
+class set_detect_anomaly:
+    """Turn `detect_anomaly` on or off in this thread: from now on if it is just called, or for a block."""
+
+    def __init__(self, mode: bool, check_nan: bool = True) -> None:
+        self._outer = _switch(mode and check_nan)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        _switch(self._outer)
+
+
+class detect_anomaly(ContextDecorator):
+    """A block that raises at the first NaN or infinity, and names the op and the line that made it.
+
+    >>> with detect_anomaly():  # doctest: +ELLIPSIS
+    ...     Tensor([1, 0]).log()
+    Traceback (most recent call last):
+    RuntimeError: 'log' made infinity in the forward pass (...
+
+    An infinity that you wrote yourself, as in `masked_fill(mask, -inf)`, is left alone. Every value is read,
+    so it is slow: use it to find a fault, and then take it out.
+    """
+
+    def __init__(self, check_nan: bool = True) -> None:
+        self._wanted = check_nan
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._outer.append(_switch(self._wanted))
+
+    def __exit__(self, *exception: object) -> None:
+        _switch(self._outer.pop())
+
+
+def is_anomaly_enabled() -> bool:
+    """Whether this thread is looking for NaN and infinity."""
+    return mode.on_step is _check_step
+
+
+def _switch(on: bool) -> bool:
+    """Set the mode, and return what it was."""
+    was_on = is_anomaly_enabled()
+    if bool(on) != was_on:
+        mode.on_op, mode.on_step = (_check_op, _check_step) if on else (None, None)
+    return was_on
+
+
+FINITE, INFINITE, NAN = range(3)
+_NAMES = {INFINITE: "infinity", NAN: "NaN"}
+
+
+def _worst(*tensors: Tensor) -> int:
+    arrays = [xp.download(t.array) for t in tensors if t.is_floating_point()]
+    return max(
+        (NAN if np.isnan(a).any() else INFINITE for a in arrays if not np.isfinite(a).all()), default=FINITE
+    )
+
+
+def _check_op(op: str, result: Tensor, inputs: list[Tensor]) -> None:
+    made = _worst(result)
+    if made == FINITE or _inside_walk():
+        return
+    where = provenance.describe(provenance.caller())
+    if made > _worst(*inputs):
+        ranges = ", ".join(map(_summary, inputs))
+        raise RuntimeError(
+            f"{op!r} made {_NAMES[made]} in the forward pass ({where}). Its inputs: {ranges}. "
+            + _ADVICE.get(op, _OVERFLOW)
+        )
+    if made == NAN and result.requires_grad:
+        raise RuntimeError(
+            f"{op!r} was given NaN in the forward pass ({where}). No op inside detect_anomaly made it, so "
+            "look for it in the data or in the parameters, with x.isnan().any()."
+        )
+
+
+def _inside_walk() -> bool:
+    """A rule may make a NaN and then mask it, so there only the result counts, which `_check_step` sees."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not graph.walk.__code__:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _check_step(
+    node: Node, edge: Edge, upstream: Tensor, result: Tensor, share: Tensor, total: Tensor
+) -> None:
+    made = _worst(total)
+    if made == FINITE:
+        return
+    where = provenance.describe(node.site)
+    if given := _worst(upstream):
+        raise RuntimeError(
+            f"{node.op!r} was given {_NAMES[given]} in the backward pass ({where}). It came from a hook, or "
+            "from the gradient that was passed to backward()."
+        )
+    position = next(i for i, other in enumerate(node.edges) if other is edge)
+    raise RuntimeError(
+        f"{node.op!r} made {_NAMES[made]} in the backward pass ({where}), in the gradient of its input "
+        f"{position}. The gradient that reached it: {_summary(upstream)}. " + _ADVICE.get(node.op, _OVERFLOW)
+    )
+
+
+def _summary(t: Tensor) -> str:
+    values = xp.download(t.array)
+    if values.size <= 1:
+        return f"{values.item():.4g}" if values.size else "empty"
+    return f"shape {values.shape} from {values.min():.4g} to {values.max():.4g}"
+
+
+_OVERFLOW = (
+    "Look for a division by 0, or for values that have grown too large, as with too high a learning rate."
+)
+_LOG = "A logarithm needs x > 0: use x.clamp(min=1e-12), or log_softmax in place of softmax().log()."
+_SOFTMAX = "Each row needs at least one finite score: look for a row that is masked out entirely."
+_ADVICE = {
+    "log": _LOG,
+    "log2": _LOG,
+    "log10": _LOG,
+    "sqrt": "A square root needs x >= 0, and its slope is infinite at 0: write (x + 1e-12).sqrt().",
+    "div": "Keep the divisor away from 0, as in a / (b + 1e-12).",
+    "pow": "A negative base needs a whole exponent, and a base of 0 an exponent of at least 1.",
+    "exp": "Subtract the largest value first, or use softmax or logsumexp, which do.",
+    "softmax": _SOFTMAX,
+    "log_softmax": _SOFTMAX,
+}
