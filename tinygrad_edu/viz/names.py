@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cache
 from operator import attrgetter
-from typing import Any
 
 from tinygrad_edu.graph import Node
 from tinygrad_edu.nn import Module
@@ -20,32 +19,40 @@ def name_nodes(nodes: Iterable[Node], model: Module | None = None) -> dict[Node,
     """
     nodes = sorted(nodes, key=attrgetter("order"))
     held = list(variables.held())
-    live = _by_tensor((name, value) for name, value in held if isinstance(value, Tensor))
-    given = _by_tensor(_state(model) if model is not None else ())
-    owned = _by_tensor(
+    live = by_tensor((name, value) for name, value in held if isinstance(value, Tensor))
+    given = by_tensor(state(model))
+    owned = by_tensor(
         (f"{prefix}.{name}" if prefix else name, tensor)
         for prefix, module in _outer_modules(nodes, held)
-        for name, tensor in _state(module)
+        for name, tensor in state(module)
     )
     stored = _stored_names(nodes)
     loop_variables = _loop_variables(held)
     names = {}
     for node in nodes:
-        key = node if node.variable is None else id(node.variable)
-        now, first = live.get(key, []), stored.get(node)
+        now, first = live.get(key(node), []), stored.get(node)
         plain = [name for name in now if name.isidentifier()]
         choices = [
             node.label,
-            *given.get(key, ()),
+            *given.get(key(node), ()),
             *(name for name in now if name.partition("[")[0] == first),
-            *(name for name in plain if name not in loop_variables and key not in owned),
+            *(name for name in plain if name not in loop_variables and key(node) not in owned),
             first,
-            *owned.get(key, ()),
+            *owned.get(key(node), ()),
             *(name for name in now if name not in plain),
             *plain,
         ]
         if name := next(filter(None, choices), None):
             names[node] = str(name)
+    return names
+
+
+def name_modules(nodes: Iterable[Node], model: Module | None = None) -> dict[int, str]:
+    """The name of each module by its `id`: the variable that holds it, or its attribute in its parent."""
+    outer = _outer_modules(list(nodes), list(variables.held()))
+    names = {id(module): name for name, module in reversed(outer) if name}
+    for _, parent in reversed(outer if model is None else [("", model), *outer]):
+        names |= {id(module): name.rpartition(".")[2] for name, module in parent.named_modules() if name}
     return names
 
 
@@ -60,21 +67,17 @@ def distinct(names: dict[Node, str]) -> dict[Node, str]:
     return result
 
 
-def scopes(node: Node) -> list[Any]:
-    """The module calls that were under way when the op ran, outermost first."""
-    calls = []
-    scope = node.scope if node.edges else None
-    while scope is not None:
-        calls.append(scope)
-        scope = scope[1]
-    return calls[::-1]
+def state(module: Module | None) -> list[tuple[str, Tensor]]:
+    """The module's parameters and buffers, with their names."""
+    return [] if module is None else [*module.named_parameters(), *module.named_buffers()]
 
 
-def _state(module: Module) -> list[tuple[str, Tensor]]:
-    return [*module.named_parameters(), *module.named_buffers()]
+def key(node: Node) -> Node | int:
+    """Where `by_tensor` files the names of the node's tensor."""
+    return node if node.variable is None else id(node.variable)
 
 
-def _by_tensor(named: Iterable[tuple[str, Tensor]]) -> dict[Node | int, list[str]]:
+def by_tensor(named: Iterable[tuple[str, Tensor]]) -> dict[Node | int, list[str]]:
     """Index names by the node that stands for each tensor, and by its `id`, since a leaf has many nodes."""
     index = defaultdict[Node | int, list[str]](list)
     for name, tensor in named:
@@ -86,10 +89,16 @@ def _by_tensor(named: Iterable[tuple[str, Tensor]]) -> dict[Node | int, list[str
 
 def _outer_modules(nodes: list[Node], held: list[tuple[str, Tensor | Module]]) -> list[tuple[str, Module]]:
     """The modules that the callers hold, and then those that only the graph knows."""
-    called = {id(module): module for node in nodes if (calls := scopes(node)) for module in [calls[0][0]()]}
+    called = {}
+    for node in nodes:
+        scope = node.scope if node.edges else None
+        while scope and scope[1]:
+            scope = scope[1]
+        if scope and (module := scope[0]()) is not None:
+            called[id(module)] = module
     named = [("" if name == "self" else name, value) for name, value in held if isinstance(value, Module)]
     named.sort(key=lambda pair: id(pair[1]) not in called)
-    return named + [("", module) for module in called.values() if module is not None]
+    return named + [("", module) for module in called.values()]
 
 
 def _loop_variables(held: list[tuple[str, Tensor | Module]]) -> set[str]:
@@ -104,8 +113,8 @@ def _loop_variables(held: list[tuple[str, Tensor | Module]]) -> set[str]:
 
 def _stored_names(nodes: list[Node]) -> dict[Node, str]:
     """The variable that took each op's result. Where one call ran several ops, the last gets the name."""
-    statement, assigned_name = cache(bytecode.statement), cache(bytecode.assigned_name)
-    sites = {node: statement(node.site) for node in nodes if node.edges}
+    assigned_name = cache(bytecode.assigned_name)
+    sites = {node: bytecode.statement(node.site) for node in nodes if node.edges}
     inner = {
         source
         for node, site in sites.items()

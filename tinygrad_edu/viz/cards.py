@@ -1,0 +1,131 @@
+"""How each card looks, and the legend that explains it."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from tinygrad_edu.viz import cells, markup
+from tinygrad_edu.viz.cells import NOT_COMPUTED, NOT_KEPT, Grid
+from tinygrad_edu.viz.diagram import Box, Card
+from tinygrad_edu.viz.markup import GREY, INK, LINE, TONES, cell, shortened, table, text
+
+# Fill, outline, outline width and Graphviz style. The outlines differ too, for print in black and white.
+_KINDS = {
+    "parameter": ("#CFEBDD", "#007A5A", 2, "rounded"),
+    "input": ("#F6E3EE", "#A04A7D", 1, "solid"),
+    "constant": ("#FFFFFF", LINE, 1, "dashed"),
+    "result": ("#FFFFFF", INK, 1, "rounded"),
+    "module": ("#F5F1E6", INK, 1, "solid"),
+    "folded": ("#F5F1E6", INK, 1, "solid"),
+}
+_ORDERED = {"sub": "−", "div": "/", "pow": "**", "matmul": "@", "remainder": "%", "floor_divide": "//"}
+
+
+@dataclass
+class Face:
+    """What is written on a card. A field that is None is left out."""
+
+    value: Grid | None
+    grad: Grid | None
+    partial: bool = False  # whether more shares of the gradient are to come
+    value_room: tuple[int, int] = (0, 0)  # the least width and height, for a card whose numbers will change
+    grad_room: tuple[int, int] = (0, 0)
+
+
+def attributes(card: Card, face: Face) -> dict[str, str]:
+    """The card as the attributes of a Graphviz node."""
+    fill, outline, width, style = _KINDS[card.kind]
+    rows = [[cell(text(*line), colspan=2)] for line in _heading(card)]
+    if is_number(card) and face.value:
+        rows = [[cell(text(face.value[0][0].text))]]
+    else:
+        fields = [
+            (text("value", 10, GREY), face.value, face.value_room),
+            (text("so far" if face.partial else "grad", 10, markup.BACKWARD), face.grad, face.grad_room),
+        ]
+        for word, grid, room in fields:
+            if grid:
+                key = cell(word, align="right", width=30)
+                rows.append([key, cell(markup.numbers(grid), width=room[0], height=room[1])])
+    return {
+        "label": markup.label(table(rows, padding=1)),
+        "shape": "box3d" if len(card.members) > 1 else "box",
+        "style": f"filled,{style}",
+        "fillcolor": fill,
+        "color": outline,
+        "penwidth": str(width),
+    }
+
+
+def size(card: Card, face: Face) -> tuple[int, int]:
+    """About how wide and high the card is, in points."""
+    if is_number(card):
+        return 30, 20
+    lines = _heading(card)
+    grids = [markup.extent(grid) for grid in (face.value, face.grad) if grid]
+    widths = [int(0.55 * points * len(words)) for words, points, _, _ in lines] + [w + 30 for w, _ in grids]
+    return max(widths) + 12, 15 * len(lines) + sum(height for _, height in grids) + 12
+
+
+def is_number(card: Card) -> bool:
+    """Whether the card is a bare number, such as the 2 of `2 * x`."""
+    return card.kind == "constant" and not card.name and not card.node.shape
+
+
+def box_title(box: Box) -> str:
+    """A module's name and class."""
+    kind = "module" if box.module is None else type(box.module).__name__
+    return f"{shortened(box.title)}: {kind}" if box.title else kind
+
+
+def short_name(card: Card) -> str:
+    """What to call the card in another card's text."""
+    if is_number(card):
+        return cells.grid(card.node.value, "value")[0][0].text
+    return shortened(card.name) or (card.node.op if card.node.edges else card.kind)
+
+
+def _heading(card: Card) -> list[tuple[str, int, str, str]]:
+    """The lines above the numbers: words, size, colour and style."""
+    node, name = card.node, shortened(card.name)
+    shape = str(tuple(node.shape)) if node.shape else "scalar"
+    if len(card.members) > 1:
+        ops = Counter(member.op for member in card.members if member.edges)
+        weights = sum(math.prod(member.shape) for member in card.members if member.variable is not None)
+        title = box_title(card.box) if card.box else f"{len(card.members):,} nodes folded"
+        details = [] if card.box else [f"{count:,} × {op}" for op, count in ops.most_common(3)]
+        details += [f"{weights:,} parameter{'s' * (weights > 1)}"] if weights else []
+        details.append(f"{'' if card.box else 'last: '}{name} {shape}".strip())
+        return [(title, 13, INK, "b"), *((words, 11, GREY, "") for words in details)]
+    op = node.op if node.edges else ""
+    if name:
+        lines = [(name, 14, INK, "b"), (f"{op} · {shape}" if op else shape, 11, GREY, "")]
+    else:
+        lines = [(op or card.kind, 13, INK, "i"), (shape, 11, GREY, "")]
+    if op in _ORDERED and len(card.sources) == 2:  # the arrows do not say which operand came first
+        lines.append((f" {_ORDERED[op]} ".join(map(short_name, card.sources)), 11, GREY, ""))
+    return lines
+
+
+def legend(cards: Collection[Card], faces: Iterable[Face], note: str) -> str:
+    """A key to the kinds of card and of cell that the picture has, and a note below it."""
+    keys = []
+    for kind, (fill, outline, width, style) in _KINDS.items():
+        if any(card.kind == kind for card in cards):
+            look = {"bgcolor": fill, "color": outline, "border": width, "style": style}
+            words = {"module": "collapsed module"}.get(kind, kind)
+            keys.append(cell(text(f" {words} ", 11), **{k: v for k, v in look.items() if v != "solid"}))
+    grids = [grid for face in faces for grid in (face.value, face.grad) if grid]
+    tones = {tone for grid in grids for row in grid for _, tone in row}
+    for tone, words in ("zero", "zero gradient"), ("inf", "infinite"), ("nan", "not a number"):
+        if tone in tones:
+            keys.append(cell(text(f" {words} ", 11, TONES[tone][1]), bgcolor=TONES[tone][0]))
+    notes = [note] if note else []
+    if NOT_COMPUTED in grids:
+        notes.append("? = not computed yet")
+    if NOT_KEPT in grids:
+        notes.append("not kept = freed or overwritten since")
+    if notes:
+        keys.append(cell(text("     ".join(notes), 11, GREY)))
+    return markup.label(table([keys], spacing=8, padding=3))

@@ -1,0 +1,83 @@
+"""Turns an array into what a picture prints: its numbers if they fit, and a summary if not."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.viz import notation
+
+MAX_ROWS, MAX_COLUMNS = 6, 8
+
+
+class Cell(NamedTuple):
+    """One number or phrase. `tone` is a key of `markup.TONES`."""
+
+    text: str
+    tone: str
+
+
+Grid: TypeAlias = list[list[Cell]]
+NOT_KEPT: Grid = [[Cell("not kept", "missing")]]
+NOT_COMPUTED: Grid = [[Cell("?", "missing")]]
+
+
+def number(x: float, digits: int = 4) -> str:
+    """A short form that Python can read back, and in which only zero reads as 0."""
+    if isinstance(x, int) or not math.isfinite(x):
+        return str(x)
+    return notation.number(x, digits).text.replace("−", "-")
+
+
+def table_shape(shape: Shape) -> tuple[int, int] | None:
+    """The rows and columns in which a tensor prints, or None if it is too large or empty."""
+    rows, columns = math.prod(shape[:-1]), shape[-1] if shape else 1
+    return (rows, columns) if 0 < rows <= MAX_ROWS and 0 < columns <= MAX_COLUMNS else None
+
+
+def grid(array: Array, tone: str) -> Grid:
+    """The cells for a "value" or a "grad". NaN, infinities and zero gradients get tones of their own."""
+    host = np.asarray(xp.download(array))
+    if not host.size:
+        return [[Cell("empty", "missing")]]
+    if not (size := table_shape(host.shape)):
+        return [[cell] for cell in _summary(host, tone)]
+    digits = 4 if host.size == 1 else 3
+    return [[Cell(number(x, digits), _tone(x, tone)) for x in row] for row in host.reshape(size).tolist()]
+
+
+def blank(shape: Shape, tone: str) -> Grid:
+    """Empty cells to write a tensor's numbers in."""
+    rows, columns = table_shape(shape) or (1, 1)
+    return [[Cell(" " * (10 if columns == 1 else 6), tone)] * columns] * rows
+
+
+def _tone(x: float, usual: str) -> str:
+    if not math.isfinite(x):
+        return "nan" if math.isnan(x) else "inf"
+    return "zero" if x == 0 and usual == "grad" else usual
+
+
+def _summary(host: np.ndarray[Any, Any], tone: str) -> list[Cell]:
+    finite = host[np.isfinite(host)]
+    nans, zeros = int(np.isnan(host).sum()), int((host == 0).sum())
+    if zeros == host.size:
+        return [Cell("all 0", _tone(0, tone))]
+    cells = []
+    if finite.size:
+        low, high = finite.min().item(), finite.max().item()
+        cells.append(
+            Cell(f"{number(low, 2)} to {number(high, 2)}" if low < high else f"all {number(low)}", tone)
+        )
+        if low < high:
+            scale = max(-low, high)  # so that squares and sums cannot overflow
+            unit = finite.astype(np.float64) / scale
+            word, size = ("norm", np.linalg.norm(unit)) if tone == "grad" else ("mean", unit.mean())
+            cells.append(Cell(f"{word} {number(scale * float(size), 3)}", tone))
+    if host.dtype.kind == "f" and (percent := 100 * zeros // host.size):
+        cells.append(Cell(f"{percent}% zero", _tone(0, tone)))
+    for word, count in ("nan", nans), ("inf", host.size - finite.size - nans):
+        if count:
+            cells.append(Cell(f"{count:,} {word}", word))
+    return cells

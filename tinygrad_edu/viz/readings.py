@@ -1,0 +1,81 @@
+"""Gathers the values and gradients that are known of a graph, all from one forward and one backward pass."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from tinygrad_edu import graph
+from tinygrad_edu.backend import Array
+from tinygrad_edu.graph import Node
+from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.viz import cells, variables
+from tinygrad_edu.viz.cells import Grid
+
+_LONGEST_REPLAY = 5000  # nodes
+
+
+def values(shown: Collection[Node], nodes: Collection[Node]) -> dict[Node, Grid]:
+    """What each shown node held during the forward pass. `nodes` is the whole graph."""
+    known = {node: node.value for node in shown if node.value is not None}
+    if len(known) < len(shown):
+        known = _large_values(nodes) | known
+    return {node: cells.grid(known[node], "value") if node in known else cells.NOT_KEPT for node in shown}
+
+
+def _large_values(nodes: Collection[Node]) -> dict[Node, Array]:
+    """The graph keeps no copy of a large value, but a tensor or a rule may hold it still, unchanged."""
+    known = {}
+    held = [value for _, value in variables.held() if isinstance(value, Tensor)]
+    for tensor in held + [node.variable for node in nodes if node.variable is not None]:
+        node = tensor._grad_fn or (tensor._source() if tensor._source else None)
+        if (
+            node
+            and tensor.array.dtype == node.dtype
+            and _unwritten(tensor, 0 if node.edges else node.version)
+        ):
+            known[node] = tensor.array
+    for node in nodes:
+        for _, _, reads in node.edges:
+            for saved in reads:
+                if saved.array is not None and saved.version == saved.storage.version:
+                    known[saved.node or node] = saved.array
+    return known
+
+
+def _unwritten(tensor: Tensor, version: int = 0) -> bool:
+    storage = tensor._storage
+    return storage is None or (storage.version == version and not storage.exposed)
+
+
+def last_pass(node: Node) -> int | None:
+    """The `order` of the output whose backward pass last reached the node."""
+    return getattr(node, "grad_of", None)
+
+
+def gradients(root: Node, shown: Collection[Node], nodes: Collection[Node]) -> dict[Node, Grid]:
+    """The gradients from the last backward pass through `root`, for the shown nodes that take one."""
+    grids = {node: cells.NOT_COMPUTED for node in shown if node.requires_grad}
+    if last_pass(root) is None:
+        return grids
+    lost = set()
+    for node in grids:
+        if last_pass(node) == last_pass(root) and (array := _kept_gradient(node)) is not None:
+            grids[node] = cells.grid(array, "grad")
+        elif last_pass(node) is not None:  # too large to keep, or replaced by another pass
+            grids[node] = cells.NOT_KEPT
+            lost.add(node)
+    repeatable = last_pass(root) == root.order and root.grad is not None and len(nodes) <= _LONGEST_REPLAY
+    if lost and repeatable and not any(node.hooks for node in nodes):
+        with suppress(RuntimeError):  # backward() has freed what the rules read, or a step has changed it
+            replayed = graph.walk({root: Tensor._wrap(root.grad)}, lost.__contains__, rehearsal=True)
+            grids |= {node: cells.grid(grad.array, "grad") for node, grad in replayed.items()}
+    return grids
+
+
+def _kept_gradient(node: Node) -> Array | None:
+    if node.grad is not None:
+        return node.grad
+    owner = node.retained() if node.retained else node.variable
+    if owner is None or owner.grad is None or not _unwritten(owner.grad):
+        return None  # a .grad that was written to is a sum of several passes, or clipped, or cleared
+    is_current = node.edges or (owner._source and owner._source() is node)
+    return owner.grad.array if is_current else None

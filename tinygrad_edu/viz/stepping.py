@@ -1,0 +1,140 @@
+"""`steps`: the forward and the backward pass, one step at a time."""
+
+import html
+import io
+import json
+import sys
+from importlib import resources
+from pathlib import Path
+from string import Template
+
+from tinygrad_edu import graph
+from tinygrad_edu.nn import Module
+from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.viz import cards, diagram, dot, markup, names, readings, stage, story
+from tinygrad_edu.viz.rendering import PathLike, destination, render
+
+_GIF_DPI = 96
+_MOST_NODES = 150
+
+
+class Steps:
+    """What `steps` returns. A notebook shows it, and `len()` counts its steps."""
+
+    def __init__(self, shown: list[diagram.Card], steps: list[story.Step]) -> None:
+        self._steps, self._stage = steps, stage.Stage(shown, steps)
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def __repr__(self) -> str:
+        return f'<{len(self)} steps; open them in a notebook, or call .save("steps.html")>'
+
+    @property
+    def html(self) -> str:
+        """A whole web page, which needs no other file and no network."""
+        page = Template(resources.files(__package__).joinpath("steps.html").read_text("utf-8"))
+        panels = "\n".join(f"<section>{stage.panel(step)}</section>" for step in self._steps)
+        return page.substitute(graph=self._stage.svg(), panels=panels, scenes=json.dumps(self._stage.scenes))
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the notebook's styles and shortcut keys out, and several players apart.
+        style = "width: 100%; height: 640px; border: 0"
+        return f'<iframe title="Backpropagation" style="{style}" srcdoc="{html.escape(self.html)}"></iframe>'
+
+    def save(self, path: PathLike, seconds: float = 2.0) -> None:
+        """Write an .html page, or a .gif that shows each step for so many seconds."""
+        file, suffix = _destination(path, seconds)
+        file.write_bytes(self.html.encode() if suffix == "html" else self._gif(seconds))
+
+    def _gif(self, seconds: float) -> bytes:
+        try:
+            from PIL import Image
+        except ImportError as error:
+            raise ImportError("A GIF needs Pillow: pip install 'tinygrad_edu[plot]'") from error
+
+        def picture(number: int) -> Image.Image:
+            return Image.open(io.BytesIO(self._stage.png(number, _GIF_DPI)))
+
+        panels = []
+        for step in self._steps:
+            label = markup.label(stage.panel(step))
+            source = f"digraph {{ pad=0.1; a [shape=plain fontname={dot.FONT} label={label}] }}"
+            panels.append(Image.open(io.BytesIO(render(source, "png", dpi=_GIF_DPI))))
+        first = picture(0)
+        size = max(image.width for image in (first, *panels)), first.height + max(p.height for p in panels)
+        frames = []
+        for number, panel in enumerate(panels):
+            frame = Image.new("RGB", size, "white")
+            for image, top in (picture(number), 0), (panel, first.height):
+                frame.paste(image, ((size[0] - image.width) // 2, top))
+            frames.append(frame.quantize(128, Image.Quantize.FASTOCTREE))
+        gif = io.BytesIO()
+        frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 * seconds, loop=0)
+        return gif.getvalue()
+
+
+def _destination(path: PathLike, seconds: float) -> tuple[Path, str]:
+    if not 0.02 <= seconds <= 600:
+        raise ValueError(f"seconds= is how long a GIF shows each step, from 0.02 to 600, not {seconds!r}.")
+    return destination(path, ("html", "gif"))
+
+
+def steps(
+    output: Tensor,
+    path: PathLike | None = None,
+    *,
+    model: Module | None = None,
+    gradient: Tensor | None = None,
+    seconds: float = 2.0,
+) -> Steps:
+    """Walk through the forward pass behind `output`, and then the backward pass, one edge at a time.
+
+    >>> from tinygrad_edu import Tensor
+    >>> x = Tensor(3.0, requires_grad=True)
+    >>> len(steps(x * x))  # the inputs, one op, the first gradient, two edges, the end
+    6
+
+    path: an .html or .gif file to write. A notebook shows the steps without one.
+    model: the module whose names the parameters and boxes take.
+    gradient: where backward starts, for an output with several elements, as in `output.backward(gradient)`.
+    seconds: how long a GIF shows each step.
+
+    It changes no `.grad`. It works before `backward()`, and after it if the tensors are small.
+    """
+    root = diagram.root_of(output, model)
+    if path is not None:
+        _destination(path, seconds)
+    if gradient is None and output.numel() != 1:
+        raise ValueError(
+            f"Backward starts from a scalar, and this tensor has shape {tuple(output.shape)}. Reduce it, as "
+            "in steps(y.sum()), or weigh its elements: steps(y, gradient=ones_like(y))."
+        )
+    nodes = diagram.all_nodes(root)
+    if len(nodes) > _MOST_NODES:
+        raise ValueError(
+            f"This graph has {len(nodes):,} nodes, and steps can show {_MOST_NODES}. Step through one part: "
+            "start it from x.detach().requires_grad_(), or end it at an earlier tensor. draw() folds big graphs."
+        )
+    _check_replayable(nodes)
+    shown = diagram.build(nodes, model, depth=sys.maxsize, max_nodes=_MOST_NODES)
+    # The steps speak of every node, so each needs a name of its own.
+    if not shown[-1].name:
+        shown[-1].name = "output"
+    unique = names.distinct(
+        {card.node: cards.short_name(card) for card in shown if not cards.is_number(card)}
+    )
+    for card in shown:
+        card.name = unique.get(card.node, "")
+    result = Steps(shown, story.tell(shown, readings.values(nodes, nodes), output._seed(gradient)))
+    if path is not None:
+        result.save(path, seconds)
+    return result
+
+
+def _check_replayable(nodes: list[graph.Node]) -> None:
+    if any(saved.array is None for node in nodes for _, _, reads in node.edges for saved in reads):
+        raise RuntimeError(
+            "backward() has freed the large values that this graph's rules read. Call steps() before "
+            "backward(), or use backward(retain_graph=True)."
+        )

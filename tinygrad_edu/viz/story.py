@@ -1,0 +1,156 @@
+"""Replays a forward and a backward pass, and tells it as a list of steps."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+
+from tinygrad_edu import graph
+from tinygrad_edu.backend import Shape
+from tinygrad_edu.graph import Edge, Node
+from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.viz import cards, cells, formula
+from tinygrad_edu.viz.cards import Face
+from tinygrad_edu.viz.cells import NOT_COMPUTED, Grid
+from tinygrad_edu.viz.diagram import Card
+
+
+@dataclass
+class Term:
+    """One column of a step's arithmetic. `sign` stands before it."""
+
+    sign: str
+    role: str
+    symbol: str
+    body: Grid | str
+
+
+@dataclass
+class Step:
+    """One moment: what it says, what it lights up, and the cards whose faces it changes."""
+
+    phase: str  # "Forward" or "Backward"
+    title: str
+    terms: list[Term] = field(default_factory=list)
+    note: str = ""
+    card: Card | None = None
+    arrows: list[tuple[Card, int]] = field(default_factory=list)  # a card, and which of its inputs
+    changes: dict[Card, Face] = field(default_factory=dict)
+
+
+def tell(shown: list[Card], values: dict[Node, Grid], seed: Tensor) -> list[Step]:
+    """All the steps, for a diagram with one named card for each node."""
+    return _forward(shown, values) + _Backward(shown, values).run(seed)
+
+
+def _face(card: Card, value: Grid) -> Face:
+    return Face(value, NOT_COMPUTED if card.node.requires_grad else None)
+
+
+def _forward(shown: list[Card], values: dict[Node, Grid]) -> list[Step]:
+    start = {card: _face(card, NOT_COMPUTED if card.sources else values[card.node]) for card in shown}
+    note = (
+        "The forward pass computes each node from its inputs. The backward pass then carries gradients back."
+    )
+    steps = [Step("Forward", "Start from the inputs and parameters", note=note, changes=start)]
+    for card in shown:
+        if not card.sources:
+            continue
+        names, value = [*map(cards.short_name, card.sources)], values[card.node]
+        terms = [
+            Term("", "input", "" if cards.is_number(source) else name, values[source.node])
+            for source, name in list(zip(card.sources, names))[:4]
+        ]
+        terms.append(Term("→", "result", cards.short_name(card), value))
+        arguments = ", ".join(names if len(names) <= 4 else [*names[:4], "…"])
+        title = f"{cards.short_name(card)} = {card.node.op}({arguments})"
+        arrows = [(card, index) for index in range(len(names))]
+        steps.append(Step("Forward", title, terms, "", card, arrows, {card: _face(card, value)}))
+    return steps
+
+
+class _Backward:
+    """Watches the engine's own walk, so each number here is one that `backward()` would compute."""
+
+    def __init__(self, shown: list[Card], values: dict[Node, Grid]) -> None:
+        self.values, self.output = values, shown[-1]
+        self.cards = {card.node: card for card in shown}
+        self.names = {card.node: cards.short_name(card) for card in shown if not cards.is_number(card)}
+        self.expected = Counter(source.node for card in shown for source in card.sources)
+        self.arrived = Counter[Node]()
+        self.sums: dict[Node, Grid] = {}
+        self.steps: list[Step] = []
+
+    def run(self, seed: Tensor) -> list[Step]:
+        root = self.output.node
+        name, ones = self.names[root], cells.grid(seed.array, "grad")
+        self.sums[root] = ones
+        is_one = seed.numel() == 1 and seed.item() == 1
+        note = f"{name} changes one for one with itself." if is_one else "This gradient was given."
+        self.top = name if is_one else "L"
+        terms = [Term("", "gradient", self.derivative(root), ones)]
+        changes = {self.output: Face(self.values[root], ones)}
+        self.steps.append(Step("Backward", f"Start at {name}", terms, note, self.output, changes=changes))
+
+        outer, graph.mode.on_step = graph.mode.on_step, self.see
+        try:
+            graph.walk({root: seed}, rehearsal=True)
+        finally:
+            graph.mode.on_step = outer
+
+        leaves = [node for node in self.cards if node.requires_grad and not node.edges]
+        terms = [Term("", "gradient", self.derivative(node), self.sums[node]) for node in leaves[:5]]
+        note = "backward() adds the gradient of each leaf to its .grad."
+        if any(node.hooks for node in self.cards):
+            note = "backward() also runs this graph's hooks, which may change these gradients."
+        return [*self.steps, Step("Backward", "Every gradient is complete", terms, note)]
+
+    def derivative(self, node: Node) -> str:
+        return f"∂{self.top}/∂{self.names[node]}"
+
+    def see(
+        self, node: Node, edge: Edge, upstream: Tensor, result: Tensor, share: Tensor, total: Tensor
+    ) -> None:
+        source, _, reads = edge
+        card, name = self.cards[source], self.names[source]
+        arrow = self.cards[node], next(i for i, each in enumerate(node.edges) if each is edge)
+        terms = [Term("", "upstream gradient", f"g = {self.derivative(node)}", self.sums[node])]
+        symbols = formula.read_symbols(node, edge, self.names)
+        for symbol, saved in dict(zip(symbols, reads)).items():
+            read = self.cards.get(saved.node or node)
+            if read is None or not cards.is_number(read):
+                terms.append(Term("", "saved value", symbol.text, cells.grid(saved.array, "value")))
+        terms.append(
+            Term("→", "local rule", f"of {node.op}", formula.local_rule(node, edge, self.names).text)
+        )
+        step = Step("Backward", f"From {self.names[node]} back to {name}", terms, "", card, [arrow])
+
+        if result.array.shape != source.shape:
+            wide, shape = cells.grid(result.array, "grad"), tuple(result.array.shape)
+            terms.append(Term("=", "result", str(shape), wide))
+            step.note = f"This has shape {shape}, and {name} has {tuple(source.shape)}: {name} was broadcast."
+            self.steps.append(step)
+            terms = [
+                Term("", "result", str(shape), wide),
+                Term("→", "undo the broadcast", f"to {tuple(source.shape)}", _summed(shape, source.shape)),
+            ]
+            note = f"Each element of {name} was used many times, so it gets the sum of those gradients. "
+            step = replace(step, title=f"Undo the broadcast of {name}", terms=terms, note=note)
+
+        self.arrived[source] += 1
+        number, count = self.arrived[source], self.expected[source]
+        symbol_of_share = self.derivative(source) if count == 1 else f"{number} of {count}"
+        terms.append(Term("=", "share", symbol_of_share, cells.grid(share.array, "grad")))
+        before, self.sums[source] = self.sums.get(source), cells.grid(total.array, "grad")
+        if before:
+            terms.append(Term("+", "earlier shares", "", before))
+        if count > 1:
+            so_far = self.derivative(source) + (" so far" if number < count else "")
+            terms.append(Term("=" if before else "→", "running sum", so_far, self.sums[source]))
+            step.note += f"{count} paths meet at {name}, and their shares add up."
+        step.changes = {card: Face(self.values[source], self.sums[source], number < count)}
+        self.steps.append(step)
+
+
+def _summed(wide: Shape, narrow: Shape) -> str:
+    padded = (0,) * (len(wide) - len(narrow)) + tuple(narrow)
+    dims = [str(dim) for dim, sizes in enumerate(zip(wide, padded)) if sizes[0] != sizes[1]]
+    return f"sum over dim{'s' * (len(dims) > 1)} {', '.join(dims)}"
