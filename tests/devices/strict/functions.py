@@ -113,7 +113,8 @@ def copyto(dst, src, casting="same_kind"):
 
 
 def broadcast_to(array, shape):
-    return array._view(np.broadcast_to(host(array), shape))
+    memory = np.broadcast_to(host(array), shape)
+    return array._view(memory)
 
 
 def as_strided(x, shape=None, strides=None):
