@@ -1,0 +1,1 @@
+"""Each family of ops and each layer, beside PyTorch eager."""

@@ -1,0 +1,1 @@
+"""What a user pays besides the arithmetic: imports, memory, compiling and drawing."""

@@ -1,0 +1,170 @@
+"""Measure what a user pays besides a step's arithmetic. Memory is measured on Linux only."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from importlib.util import find_spec
+from typing import Any
+
+from benchmarks import reporting
+from benchmarks.overheads import probes
+from benchmarks.timing import Failed, Worker, mean_time
+from benchmarks.workloads import WORKLOADS, pose
+
+OURS = "tinygrad_edu"
+
+TRAIN_THE_SPIRAL = """
+import math, {library} as torch
+nn = torch.nn
+y, t = torch.arange(5).repeat_interleave(200), torch.linspace(0, 1, 200).repeat(5)
+angle = 2 * math.pi / 5 * (y + 2 * t) + 0.2 * torch.randn(1000)
+x = torch.stack([t * angle.sin(), t * angle.cos()], 1)
+model = nn.Sequential(nn.Linear(2, 100), nn.ReLU(), nn.Linear(100, 2), nn.Linear(2, 5))
+optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+{decorator}
+def step(x, y):
+    optimizer.zero_grad()
+    loss = nn.functional.cross_entropy(model(x), y)
+    loss.backward()
+    optimizer.step()
+    return loss
+losses = [step(x, y).item() for _ in range({steps})]
+assert losses[-1] < losses[0]
+"""
+
+
+@dataclass(frozen=True)
+class Row:
+    """Our figure, the one that it is held against, and the largest ratio of the two that meets the target."""
+
+    what: str
+    ours: float
+    beside: str
+    theirs: float | None
+    limit: float = 1
+    unit: str = "seconds"
+
+    def cells(self) -> list[str]:
+        """The row of the table."""
+        show = (
+            reporting.duration if self.unit == "seconds" else lambda n: f"{n / 2**20:.1f} MiB" if n else "–"
+        )
+        share = self.ours / self.theirs if self.theirs else None
+        met = reporting.verdict(None if share is None else share <= self.limit)
+        figures = [show(self.ours), self.beside, show(self.theirs), reporting.ratio(share)]
+        return [self.what, *figures, f"at most {self.limit:.3g}x", met]
+
+
+def _fresh(probe: Callable[..., Any], *args: Any) -> Any:
+    with Worker() as worker:
+        return worker.run(probe, *args)
+
+
+def _python(program: str, cache: str = "") -> str:
+    environment = os.environ | ({"TINYGRAD_EDU_CACHE": cache} if cache else {})
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=reporting.CHECKOUT, env=environment)
+    if done.returncode:
+        raise Failed(done.stderr.strip().rpartition("\n")[2])
+    return done.stdout
+
+
+def scalars(quick: bool) -> Iterator[Row]:
+    """A graph of scalars, op for op: the median, with the garbage collector on."""
+    times: dict[str, list[float]] = {OURS: [], "micrograd": []}
+    with Worker() as first, Worker() as second:
+        for _ in range(1 if quick else 10):
+            for library, worker in zip(times, (first, second)):
+                if find_spec(library):
+                    times[library] += worker.run(probes.scalar_op_times, library, 0.02 if quick else 0.3)
+    theirs = statistics.median(times["micrograd"]) if times["micrograd"] else None
+    yield Row("a scalar op, forward and backward", statistics.median(times[OURS]), "micrograd", theirs)
+
+
+def imports(quick: bool) -> Iterator[Row]:
+    """The median time of the import alone, without the interpreter's start."""
+    program = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+    pairs = [[float(_python(program.format(n))) for n in (OURS, "numpy")] for _ in range(1 if quick else 21)]
+    ours, theirs = map(statistics.median, zip(*pairs))
+    yield Row("import", ours, "NumPy", theirs, 1.5)
+
+
+def memory(quick: bool) -> Iterator[Row]:
+    """Resident memory: the wide step's peak, and the spiral's drift."""
+    wide, steps = pose(WORKLOADS["wide"]), 2 if quick else 10
+    ours = _fresh(probes.peak_memory, OURS, wide, steps)
+    theirs = _fresh(probes.peak_memory, "torch", wide, steps) if find_spec("torch") else (None, None)
+    for what, our_peak, their_peak in zip(("the process's peak", "what the steps add"), ours, theirs):
+        yield Row(f"wide: {what}", our_peak, "PyTorch", their_peak, unit="bytes")
+    steps = 200 if quick else 10_000
+    late, early = _fresh(probes.memory_over_time, pose(WORKLOADS["spiral"]), steps)
+    yield Row(f"spiral: memory after {steps:,} steps", late, f"after {steps // 10:,}", early, 1.02, "bytes")
+
+
+def bookkeeping(quick: bool) -> Iterator[Row]:
+    """What a step pays for the lines, values and gradients that pictures show."""
+    for name in ("tiny",) if quick else ("tiny", "spiral", "mnist-sized"):
+        usual, bare = _fresh(probes.bookkeeping, name, pose(WORKLOADS[name]), 2 if quick else 100)
+        yield Row(f"{name}: a step that can be drawn", usual, "one that cannot", bare, 1.05)
+
+
+def first_call(quick: bool) -> Iterator[Row]:
+    """How long `compile` keeps the user waiting."""
+    with tempfile.TemporaryDirectory() as cache:
+        cold, warm = (_fresh(probes.slowest_first_call, pose(WORKLOADS["spiral"]), cache) for _ in range(2))
+    yield Row("compile: slowest first call, cold", cold, "the limit", 2)
+    yield Row("compile: slowest first call, cached", warm, "cold", cold)
+
+
+def process(quick: bool) -> Iterator[Row]:
+    """From starting Python to a trained spiral."""
+    steps = 20 if quick else 1000
+
+    def once(library: str, decorator: str = "", cache: str = "") -> float:
+        program = TRAIN_THE_SPIRAL.format(library=library, decorator=decorator, steps=steps)
+        return mean_time(lambda: _python(program, cache), 1)
+
+    runs, peer = [], []
+    for _ in range(1 if quick else 3):
+        with tempfile.TemporaryDirectory() as cache:
+            runs.append([once(OURS), *(once(OURS, "@torch.compile", cache) for _ in range(2))])
+        peer += [once("torch")] if find_spec("torch") else []
+    for how, times in zip(("eager", "compiled, cold", "compiled, cached"), zip(*runs)):
+        yield Row(f"start to {steps:,} steps, {how}", min(times), "PyTorch", min(peer, default=None), 1 / 3)
+
+
+def drawing(quick: bool) -> Iterator[Row]:
+    """The first picture of a process."""
+    for name in ("spiral",) if quick else ("scalars", "spiral", "transformer"):
+        yield Row(f"{name}: draw", _fresh(probes.drawing_time, name, pose(WORKLOADS[name])), "the limit", 1)
+
+
+PARTS = {
+    part.__name__: part for part in (scalars, imports, memory, bookkeeping, first_call, process, drawing)
+}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Run the command."""
+    args = reporting.parser(f"{__doc__} The parts: {', '.join(PARTS)}.").parse_args(argv)
+    chosen, rows = reporting.select(PARTS, args.only), list[Row]()
+    notes = [f"{peer} is not installed" for peer in ("micrograd", "torch") if not find_spec(peer)]
+    reporting.print_machine()
+    for name in chosen:
+        try:
+            rows += PARTS[name](args.quick)
+        except Failed as error:
+            notes.append(f"{name} failed: {error}")
+    reporting.print_table(
+        ["What", OURS, "Beside", "Its figure", "Ratio", "Target", "Result"], map(Row.cells, rows)
+    )
+    reporting.print_notes(notes)
+    reporting.write_json(args.json, {"quick": args.quick, "rows": [*map(asdict, rows)], "notes": notes})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A whole training step, beside PyTorch, JAX and NumPy written by hand."""
