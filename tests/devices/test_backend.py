@@ -60,6 +60,12 @@ def test_a_write_may_overlap_what_it_reads():
     assert xp.download(x).tolist() == [0, 0, 2, 1, 7, 7]
 
 
+@pytest.mark.parametrize("name", ["sum", "prod", "max", "min"])
+def test_a_reduction_of_a_transposed_array_is_contiguous(name):
+    transposed = xp.transpose(up(np.ones((2, 3, 4))), (2, 1, 0))
+    assert getattr(xp, name)(transposed, (0,), False).flags.c_contiguous
+
+
 def test_take_copies_even_for_a_scalar_index():
     x = up(np.eye(3))
     assert not xp.overlaps(xp.take(x, np.int64(1)), x)

@@ -1,6 +1,7 @@
 """The CuPy backend, with the places where CuPy differs from NumPy. Nothing else imports CuPy."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from tinygrad_edu.backend.generator import Generator
 
 _FALL_BACK = "To use a GPU only where there is one, write device('cuda' if cuda.is_available() else 'cpu')."
 _LATE = " The GPU reports this at the next read of a value, so the cause is on an earlier line."
+_ANY_LAYOUT = {"sum", "prod", "max", "min", "cumsum", "argsort"}  # CuPy's results may come transposed
 _FULL_PRECISION, _TF32 = 1, 7  # COMPUTE_TYPE_DEFAULT and COMPUTE_TYPE_TF32, which CuPy does not export
 
 
@@ -39,6 +41,10 @@ class Cuda(Backend):
         self._tf32_in_cupy: bool | None = None
         # For each range check since the last read: whether it failed, and a value that failed it.
         self._checks: dict[str, tuple[Array, Array]] = {}
+
+    def function(self, name: str) -> Callable[..., Any]:
+        found = super().function(name)
+        return (lambda *args: in_c_order(found(*args))) if name in _ANY_LAYOUT else found
 
     # Element by element
 
@@ -74,14 +80,6 @@ class Cuda(Backend):
         cp = self.lib
         rest = cp.fmod(a, b)
         return rest, cp.less(cp.multiply(cp.sign(rest), cp.sign(b)), 0)
-
-    # Along one axis. CuPy works along the last axis, and returns a transposed view for any other.
-
-    def cumsum(self, x: Array, axis: int) -> Array:
-        return in_c_order(super().cumsum(x, axis))
-
-    def argsort(self, x: Array, axis: int) -> Array:
-        return in_c_order(super().argsort(x, axis))
 
     # Gathering and writing
 

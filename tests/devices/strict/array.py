@@ -107,7 +107,7 @@ def _reduction(name):
 
 def _deliver(result, out):
     if out is None:
-        return new(np.asarray(result, order="C"))
+        return new(result)  # an array in Fortran order gives a result in that order
     if out.shape != result.shape:
         raise ValueError("Out shape is mismatched")
     target(out)[...] = result
