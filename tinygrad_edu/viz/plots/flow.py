@@ -1,0 +1,205 @@
+"""`gradient_flow`: the activations and gradients of one pass, layer by layer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from tinygrad_edu import graph
+from tinygrad_edu.grad_mode import enable_grad
+from tinygrad_edu.nn import functional as F
+from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.viz.plots import canvas, probing, style
+from tinygrad_edu.viz.plots.inputs import Numbers, host
+
+RANGES = {"tanh": (-1, 1), "sigmoid": (0, 1)}
+EDGE = 0.015  # a value is saturated within this share of its range from either end
+MOST_NAMES = 40
+
+
+@dataclass
+class Row:
+    """The numbers of one layer. A gradient's size is its root mean square, or None if there is none."""
+
+    name: str
+    percentiles: Numbers  # 5, 25, 50, 75 and 95, of the finite values
+    broken: bool  # whether some values are NaN or infinite
+    output_grad: float | None
+    weight_grad: float | None
+    dead: float
+    saturated: float
+
+
+def gradient_flow(
+    model: probing.Model,
+    X: Any,
+    y: Any,
+    path: canvas.PathLike | None = None,
+    ax: Any = None,
+    *,
+    loss: Callable[[Tensor, Tensor], Tensor] | None = None,
+) -> Any:
+    """Run one pass forward and back, and show for each layer its activations, gradients and stuck units.
+
+    The loss is `loss(model(X), y)`: by default cross-entropy for integer labels, and else the mean squared
+    error. `y` may also be a function from the model's output to the loss. A unit is dead if it puts out 0
+    for every example. A tanh or sigmoid is saturated where it is within 1.5% of an end of its range.
+    The model runs in the mode that it is in, and no `.grad` changes.
+
+    It returns the Matplotlib figure, or `ax` if given: one Axes, or three. `path` saves it as .png, .svg,
+    .pdf or .jpg.
+
+    >>> from tinygrad_edu import datasets, nn
+    >>> figure = gradient_flow(nn.MLP([2, 8, 5], nn.Sigmoid), *datasets.spiral())
+    >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    ['0: Linear', '1: Sigmoid', '2: Linear']
+    """
+    file = canvas.checked_path(path)
+    rows = measure(model, X, y, loss)
+    axes = canvas.panels(ax, 3, 10.5, 1.9 + 0.26 * np.clip(len(rows), 4, MOST_NAMES))
+    for panel, draw in zip(axes, (_activations, _gradients, _stuck_units)):
+        draw(panel, rows)
+        panel.set(ylim=(len(rows) - 0.4, -0.6), yticks=[])
+        panel.hlines(
+            range(len(rows)), 0, 1, "#EEEEEE", linewidth=0.8, transform=panel.get_yaxis_transform(), zorder=0
+        )
+    named = range(0, len(rows), 1 + (len(rows) - 1) // MOST_NAMES)
+    axes[0].set_yticks(named, [rows[i].name for i in named], parse_math=False)
+    return canvas.finish(axes, file, ax)
+
+
+def measure(model: probing.Model, X: Any, y: Any, loss: Callable[..., Tensor] | None = None) -> list[Row]:
+    """The numbers that `gradient_flow` draws."""
+    if callable(y) and loss is not None:
+        raise TypeError("Give either a function as y, or targets as y and a function as loss, but not both.")
+    with probing.undisturbed(model), enable_grad():
+        x = probing.as_input(model, X)
+        if not x.numel():
+            raise ValueError(f"X has shape {x.array.shape}, and a pass needs at least one example.")
+        if x.is_floating_point():
+            x = x.requires_grad_().clone()  # so that gradients reach frozen layers too
+        output, layers = probing.run_by_layer(model, x)
+        cost = (
+            y(output) if callable(y) else (loss or _default_loss)(output, probing.as_input(model, y, output))
+        )
+        if not isinstance(cost, Tensor) or cost.numel() != 1:
+            raise ValueError("The loss must be a tensor with one element. Reduce it, as with .mean().")
+        if not layers:
+            raise ValueError("The model returned its input as it was, so it has no layers to show.")
+        weights = [getattr(layer.module, "weight", None) for layer in layers]
+        nodes = [weight._node() if isinstance(weight, Tensor) else None for weight in weights]
+        wanted = {*nodes, *(layer.node for layer in layers)}
+        grads = graph.walk({cost._root(): cost._seed(None)}, wanted.__contains__, rehearsal=True)
+    return [
+        _row(layer, grads.get(layer.node), grads.get(node) if node else None)
+        for layer, node in zip(layers, nodes)
+    ]
+
+
+def _default_loss(output: Tensor, y: Tensor) -> Tensor:
+    if y.is_floating_point() and output.numel() == y.numel():
+        return F.mse_loss(output, y.reshape(output.shape))
+    if not y.is_floating_point() and output.shape[:-1] == y.shape and output.shape[-1] > 1:
+        return F.cross_entropy(output.reshape(-1, output.shape[-1]), y.reshape(-1).long())
+    raise ValueError(
+        f"No default loss fits an output of shape {output.array.shape} and {y.dtype} targets of shape "
+        f"{y.array.shape}. Name one, as in loss=nn.BCEWithLogitsLoss()."
+    )
+
+
+def _row(layer: probing.Layer, output_grad: Tensor | None, weight_grad: Tensor | None) -> Row:
+    values = np.atleast_2d(layer.values)
+    good = values[np.isfinite(values)].astype(float)
+    # The units of an image are its channels, and elsewhere they lie along the last axis.
+    units = np.moveaxis(values, 1 if values.ndim == 4 else -1, 0)
+    dead = 1 - units.reshape(len(units), -1).any(1).mean()
+    saturated = 0.0
+    if layer.node.op in RANGES:
+        low, high = RANGES[layer.node.op]
+        saturated = float(np.mean(np.minimum(values - low, high - values) < EDGE * (high - low)))
+    percentiles = np.percentile(good, [5, 25, 50, 75, 95]) if good.size else np.full(5, np.nan)
+    sizes = _size(output_grad), _size(weight_grad)
+    return Row(layer.name, percentiles, good.size < values.size, *sizes, float(dead), saturated)
+
+
+def _size(grad: Tensor | None) -> float | None:
+    if grad is None:
+        return None
+    values = np.abs(host(grad).astype(float))
+    peak = values.max()  # divided out, so that the squares neither overflow nor vanish
+    return float(peak * np.sqrt(np.mean((values / peak) ** 2)) if 0 < peak < np.inf else peak)
+
+
+def _activations(ax: Axes, rows: list[Row]) -> None:
+    at = np.arange(len(rows))
+    low, lower, median, upper, high = np.transpose([row.percentiles for row in rows])
+    width = min(9, 9 * MOST_NAMES / len(rows))
+    handles = [
+        ax.plot(median, at, "o", color="white", markeredgecolor=style.INK, markersize=0.6 * width, zorder=4)[
+            0
+        ],
+        ax.hlines(at, lower, upper, style.SKY, linewidth=width, zorder=3),
+        ax.hlines(at, low, high, style.BLUE, linewidth=1.3),
+    ]
+    for i, row in enumerate(rows):
+        if row.broken:
+            _remark(ax, i, "NaN or ∞", right=True)
+    ax.locator_params("x", nbins=5)
+    _caption(ax, "Activations (forward ↓)", handles, ["median", "middle 50%", "90%"])
+
+
+def _gradients(ax: Axes, rows: list[Row]) -> None:
+    # Exponents on a linear axis, which takes any range and is quicker to draw than a logarithmic one.
+    handles, shown = [], []
+    series = [row.output_grad for row in rows], [row.weight_grad for row in rows]
+    for sizes, shade, marker in zip(series, (style.BLUE, style.ORANGE), "os"):
+        at = [i for i, size in enumerate(sizes) if size is not None and 0 < size < np.inf]
+        exponents = np.log10(np.array([sizes[i] for i in at], float))
+        handles += ax.plot(exponents, at, color=shade, marker=marker, markersize=5, linewidth=1.3)
+        shown += exponents.tolist()
+    for i, row in enumerate(rows):
+        sizes = [size for size in (row.output_grad, row.weight_grad) if size is not None]
+        if not np.isfinite(np.array(sizes)).all():
+            _remark(ax, i, "NaN or ∞", right=True)
+        elif not sizes or 0 in sizes:
+            _remark(ax, i, "exactly 0" if sizes else "no gradient")
+    ax.set_xlim(np.floor(min(shown, default=-1)) - 0.2, np.ceil(max(shown, default=0)) + 0.2)
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    raised = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda power, _: "10" + str(round(power)).translate(raised)))
+    _caption(ax, "Gradient size, RMS (backward ↑)", handles, ["of the output", "of the weight"])
+
+
+def _stuck_units(ax: Axes, rows: list[Row]) -> None:
+    handles = []
+    series = [row.dead for row in rows], [row.saturated for row in rows]
+    for shares, shade, hatch in zip(series, (style.RED, style.PINK), ("", "///")):
+        at = [i for i, share in enumerate(shares) if share]
+        look: dict[str, Any] = {"facecolor": shade, "hatch": hatch, "edgecolor": "white", "linewidth": 0}
+        bars = ax.barh(at, [100 * shares[i] for i in at], 0.62, **look)
+        if len(rows) <= MOST_NAMES:
+            ax.bar_label(bars, fmt=lambda share: f"{share:.0f}%" if share >= 1 else "<1%", padding=3, size=9)
+        handles.append(Patch(**look))
+    if not np.any(series):
+        ax.text(0.5, 0.5, "none", transform=ax.transAxes, ha="center", va="center", color=style.GREY)
+    ax.set_xlim(0, 118)
+    ax.set_xticks([0, 50, 100], ["0%", "50%", "100%"])
+    _caption(ax, "Stuck units", handles, ["dead", "saturated"])
+
+
+def _remark(ax: Axes, row: int, text: str, right: bool = False) -> None:
+    x, side = (0.98, "right") if right else (0.02, "left")
+    ax.text(
+        x, row, text, transform=ax.get_yaxis_transform(), ha=side,
+        va="center", size=9, weight="bold", color=style.RED, path_effects=style.HALO, zorder=5,
+    )  # fmt: skip
+
+
+def _caption(ax: Axes, title: str, handles: list[Any], names: list[str]) -> None:
+    style.tidy(ax, title)
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 2.2}
+    style.legend(ax, handles, names, ncols=len(names), columnspacing=1, handlelength=1.5, **below)
