@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from tinygrad_edu.backend import xp
 from tinygrad_edu.viz import cells, markup
 from tinygrad_edu.viz.cells import NOT_COMPUTED, NOT_KEPT, Grid
 from tinygrad_edu.viz.diagram import Box, Card
@@ -19,7 +20,10 @@ _KINDS = {
     "module": ("#F5F1E6", INK, 1, "solid"),
     "folded": ("#F5F1E6", INK, 1, "solid"),
 }
-_ORDERED = {"sub": "−", "div": "/", "pow": "**", "matmul": "@", "remainder": "%", "floor_divide": "//"}
+_OPERATORS = {
+    "add": "+", "sub": "−", "mul": "*", "div": "/", "pow": "**", "matmul": "@", "remainder": "%",
+    "floor_divide": "//",
+}  # fmt: skip
 
 
 @dataclass
@@ -29,6 +33,7 @@ class Face:
     value: Grid | None
     grad: Grid | None
     partial: bool = False  # whether more shares of the gradient are to come
+    inside: Grid | None = None  # alarms from the nodes that are folded into it
     value_room: tuple[int, int] = (0, 0)  # the least width and height, for a card whose numbers will change
     grad_room: tuple[int, int] = (0, 0)
 
@@ -37,12 +42,15 @@ def attributes(card: Card, face: Face) -> dict[str, str]:
     """The card as the attributes of a Graphviz node."""
     fill, outline, width, style = _KINDS[card.kind]
     rows = [[cell(text(*line), colspan=2)] for line in _heading(card)]
-    if is_number(card) and face.value:
-        rows = [[cell(text(face.value[0][0].text))]]
+    if is_number(card):
+        rows = [[cell(text(short_name(card)))]]
+    elif face.value == face.grad == NOT_KEPT and not face.inside:
+        rows.append([cell(markup.numbers(NOT_KEPT), colspan=2)])
     else:
         fields = [
             (text("value", 10, GREY), face.value, face.value_room),
             (text("so far" if face.partial else "grad", 10, markup.BACKWARD), face.grad, face.grad_room),
+            (text("inside", 10, GREY), face.inside, (0, 0)),
         ]
         for word, grid, room in fields:
             if grid:
@@ -50,7 +58,7 @@ def attributes(card: Card, face: Face) -> dict[str, str]:
                 rows.append([key, cell(markup.numbers(grid), width=room[0], height=room[1])])
     return {
         "label": markup.label(table(rows, padding=1)),
-        "shape": "box3d" if len(card.members) > 1 else "box",
+        **({"shape": "box3d", "margin": "0.11,0.09"} if len(card.members) > 1 else {"shape": "box"}),
         "style": f"filled,{style}",
         "fillcolor": fill,
         "color": outline,
@@ -82,8 +90,27 @@ def box_title(box: Box) -> str:
 def short_name(card: Card) -> str:
     """What to call the card in another card's text."""
     if is_number(card):
-        return cells.grid(card.node.value, "value")[0][0].text
-    return shortened(card.name) or (card.node.op if card.node.edges else card.kind)
+        return cells.number(xp.download(card.node.value).item(), digits=7)
+    if card.name:
+        return shortened(card.name)
+    if written := _expression(card):
+        return f"({written})"
+    return card.node.op if card.node.edges else card.kind
+
+
+def _expression(card: Card) -> str:
+    """An operator as the learner wrote it, such as `h − 1`, if its operands have short names."""
+    if card.node.op not in _OPERATORS or len(card.members) > 1:
+        return ""
+    if not all(source.name or is_number(source) for source in card.sources):
+        return ""
+    written = _infix(card)
+    return written if len(written) <= 16 else ""
+
+
+def _infix(card: Card) -> str:
+    sign = _OPERATORS[card.node.op]
+    return f" {sign} ".join(map(short_name, card.sources)) if len(card.sources) == 2 else ""
 
 
 def _heading(card: Card) -> list[tuple[str, int, str, str]]:
@@ -96,36 +123,38 @@ def _heading(card: Card) -> list[tuple[str, int, str, str]]:
         title = box_title(card.box) if card.box else f"{len(card.members):,} nodes folded"
         details = [] if card.box else [f"{count:,} × {op}" for op, count in ops.most_common(3)]
         details += [f"{weights:,} parameter{'s' * (weights > 1)}"] if weights else []
-        details.append(f"{'' if card.box else 'last: '}{name} {shape}".strip())
+        details.append(f"{'output' if card.box else 'last'}: {name and name + ' · '}{shape}")
         return [(title, 13, INK, "b"), *((words, 11, GREY, "") for words in details)]
     op = node.op if node.edges else ""
-    if name:
-        lines = [(name, 14, INK, "b"), (f"{op} · {shape}" if op else shape, 11, GREY, "")]
-    else:
-        lines = [(op or card.kind, 13, INK, "i"), (shape, 11, GREY, "")]
-    if op in _ORDERED and len(card.sources) == 2:  # the arrows do not say which operand came first
-        lines.append((f" {_ORDERED[op]} ".join(map(short_name, card.sources)), 11, GREY, ""))
+    written = "" if name else _expression(card)
+    title = (name, 14, INK, "b") if name else (written or op or card.kind, 13, INK, "i")
+    lines = [title, (f"{op} · {shape}" if op and (name or written) else shape, 11, GREY, "")]
+    # The arrows do not say which operand came first.
+    if op in _OPERATORS and op not in ("add", "mul") and _infix(card) not in title[0]:
+        lines.append((_infix(card), 11, GREY, ""))
     return lines
 
 
-def legend(cards: Collection[Card], faces: Iterable[Face], note: str) -> str:
-    """A key to the kinds of card and of cell that the picture has, and a note below it."""
+def legend(cards: Collection[Card], faces: Iterable[Face], notes: list[str]) -> str:
+    """A key to the kinds of card and of cell that the picture has, with notes."""
     keys = []
     for kind, (fill, outline, width, style) in _KINDS.items():
         if any(card.kind == kind for card in cards):
             look = {"bgcolor": fill, "color": outline, "border": width, "style": style}
             words = {"module": "collapsed module"}.get(kind, kind)
             keys.append(cell(text(f" {words} ", 11), **{k: v for k, v in look.items() if v != "solid"}))
-    grids = [grid for face in faces for grid in (face.value, face.grad) if grid]
+    grids = [grid for face in faces for grid in (face.value, face.grad, face.inside) if grid]
     tones = {tone for grid in grids for row in grid for _, tone in row}
     for tone, words in ("zero", "zero gradient"), ("inf", "infinite"), ("nan", "not a number"):
         if tone in tones:
             keys.append(cell(text(f" {words} ", 11, TONES[tone][1]), bgcolor=TONES[tone][0]))
-    notes = [note] if note else []
+    notes = [note for note in notes if note]
     if NOT_COMPUTED in grids:
         notes.append("? = not computed yet")
     if NOT_KEPT in grids:
-        notes.append("not kept = freed or overwritten since")
+        notes.append("not kept = large, and freed or overwritten since")
     if notes:
         keys.append(cell(text("     ".join(notes), 11, GREY)))
-    return markup.label(table([keys], spacing=8, padding=3))
+    # Long notes go below the keys, so that the legend is not what makes a picture wide.
+    lines = [keys[:-1], keys[-1:]] if len("".join(notes)) > 45 else [keys]
+    return markup.label(table([cell(table([line], spacing=6, padding=3))] for line in lines))

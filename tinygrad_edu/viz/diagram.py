@@ -12,7 +12,7 @@ from tinygrad_edu.nn import Module, Parameter
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz import names
 
-COMFORTABLE, READABLE, LAYOUT_LIMIT = 30, 80, 400  # numbers of cards
+COMFORTABLE, READABLE, LAYOUT_LIMIT = 20, 80, 400  # numbers of cards
 
 
 @dataclass(eq=False)
@@ -72,7 +72,7 @@ def build(nodes: list[Node], model: Module | None, depth: int | None, max_nodes:
     cards = _cards(nodes, paths, depth, max_nodes or READABLE)
     if len(cards) > LAYOUT_LIMIT:
         raise ValueError(
-            f"{len(cards):,} nodes are too many to lay out, and the limit is {LAYOUT_LIMIT}. Lower max_nodes= "
+            f"{len(cards):,} nodes are too many to lay out (the limit is {LAYOUT_LIMIT}). Lower max_nodes= "
             "or depth=, or draw a tensor from earlier in the computation."
         )
     _connect(cards)

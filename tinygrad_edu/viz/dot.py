@@ -1,88 +1,104 @@
 """Writes a diagram as DOT."""
 
 from collections import Counter
+from collections.abc import Iterable
 from string import ascii_uppercase
+from typing import NamedTuple
 
-from tinygrad_edu.viz import cards as look
-from tinygrad_edu.viz import markup, rows
+from tinygrad_edu.viz import cards, markup, rows
 from tinygrad_edu.viz.cards import Face
 from tinygrad_edu.viz.diagram import Box, Card, Path
-from tinygrad_edu.viz.markup import GREY, INK, LINE
+from tinygrad_edu.viz.markup import FONT, GREY, INK, LINE
 from tinygrad_edu.viz.rendering import Picture
 
-FONT = "Helvetica"
+
+class _Place(NamedTuple):
+    """A Graphviz node, and where it goes."""
+
+    row: int
+    path: Path
+    id: str
+    attributes: dict[str, str]
+    beside: tuple[str, ...] = ()
 
 
-def write(faces: dict[Card, Face], legend: str) -> tuple[Picture, dict[tuple[Card, int], list[str]]]:
-    """The picture, and for each card's n-th input the ids of the arrows that bring it."""
+def write(
+    faces: dict[Card, Face], note: str = "", others: Iterable[Face] = ()
+) -> tuple[Picture, dict[tuple[Card, int], list[str]]]:
+    """The picture, and for each card's n-th input the ids of the arrows that bring it.
+
+    The legend has the note, and covers the `others`, which are faces that the cards will show later.
+    """
     picture = Picture(
         "backpropagation",
-        graph_attr={"rankdir": "LR", "ranksep": "0.35", "nodesep": "0.2", "pad": "0.12", "size": "50,50"}
-        | {"fontname": FONT, "label": legend, "labelloc": "b"},
-        node_attr={"fontname": FONT, "margin": "0.07,0.04", "width": "0.3", "height": "0.25"},
+        graph_attr={"rankdir": "LR", "ranksep": "0.35", "nodesep": "0.32", "pad": "0.1", "size": "50,50"}
+        | {"fontname": FONT, "labelloc": "b"},
+        node_attr={"fontname": FONT, "margin": "0.08,0.04", "width": "0.3", "height": "0.25"},
         edge_attr={"color": LINE, "arrowsize": "0.7", "penwidth": "1.2"},
     )
-    row_of = rows.assign(list(faces), {card: look.size(card, face) for card, face in faces.items()})
-    places = [(row_of[card], card.path, card.id, look.attributes(card, face)) for card, face in faces.items()]
-    arrows: dict[str, tuple[str, str]] = {}
+    beside = rows.satellites(list(faces))
+    row_of = rows.assign({card: cards.size(card, face) for card, face in faces.items()}, beside)
+    places = {
+        card.id: _Place(
+            row_of[card],
+            card.path,
+            card.id,
+            cards.attributes(card, face),
+            tuple(leaf.id for leaf in beside.get(card, ())),
+        )
+        for card, face in faces.items()
+    }
+    arrows: dict[str, tuple[str, str, dict[str, str]]] = {}
     routes: dict[tuple[Card, int], list[str]] = {}
-    letters: dict[Card, str] = {}
-    tags = set()
+    tags: dict[Card, dict[str, str]] = {}
     for card in faces:
         for index, source in enumerate(card.sources):
             route = routes[card, index] = [f"{card.id}_{index}"]
-            tail = source.id
+            tail, style = source.id, {"weight": "400" if source.sources or index == 0 else "1"}
             if row_of[source] != row_of[card]:
                 # An edge to a later row ends at a lettered tag, and starts again from its twin.
-                if source not in letters:
-                    letters[source] = _letter(len(letters))
-                    places.append((row_of[source], (), f"{source.id}_out", _tag(letters[source])))
-                    arrows[f"{source.id}_leaves"] = source.id, f"{source.id}_out"
-                tail = f"{source.id}_in{row_of[card]}"
-                if tail not in tags:
-                    tags.add(tail)
-                    places.append((row_of[card], (), tail, _tag(letters[source])))
+                tag = tags.setdefault(source, _tag(len(tags)))
+                end, tail = f"{source.id}_out", f"{source.id}_in{row_of[card]}"
+                places[end] = _Place(row_of[source], (), end, tag)
+                places[tail] = _Place(row_of[card], (), tail, tag)
                 route.append(f"{source.id}_leaves")
-            arrows[route[0]] = tail, card.id
+                arrows[route[1]] = source.id, end, {}
+            if source in beside.get(card, [])[:1]:  # within a column, Graphviz points edges upwards
+                arrows[route[0]] = card.id, tail, {"dir": "back"}
+            else:
+                arrows[route[0]] = tail, card.id, style
     sizes = Counter(box for card in faces for box in card.path)
     boxes = {box: number for number, box in enumerate(sizes) if sizes[box] > 1}
-    for row in sorted(set(row_of.values()), reverse=True):  # Graphviz stacks from the bottom up
+    for row in sorted(set(row_of.values()), reverse=True):  # and it stacks from the bottom up
         with picture.subgraph(name=f"cluster_row{row}") as cluster:
             cluster.attr(label="", peripheries="0", margin="6")
-            _fill(cluster, [place[1:] for place in places if place[0] == row], boxes)
-    for name, (tail, head) in arrows.items():
-        picture.edge(tail, head, id=name)
+            _fill(cluster, [place for place in reversed(places.values()) if place.row == row], boxes)
+    for name, (tail, head, style) in arrows.items():
+        picture.edge(tail, head, id=name, **style)
+    notes = [note, "a letter continues in a later row" if tags else ""]
+    picture.graph_attr["label"] = cards.legend(faces, [*faces.values(), *others], notes)
     return picture, routes
 
 
-def _fill(parent: Picture, places: list[tuple[Path, str, dict[str, str]]], boxes: dict[Box, int]) -> None:
+def _fill(parent: Picture, places: list[_Place], boxes: dict[Box, int]) -> None:
     """Add nodes to a cluster, nested in the boxes of their paths. A box around one card is left out."""
-    inner: dict[Box, list[tuple[Path, str, dict[str, str]]]] = {}
-    for path, name, attributes in places:
-        if path and path[0] in boxes:
-            inner.setdefault(path[0], []).append((path[1:], name, attributes))
-        else:
-            parent.node(name, id=name, **attributes)
+    inner: dict[Box, list[_Place]] = {}
+    for place in places:
+        if place.path and place.path[0] in boxes:
+            inner.setdefault(place.path[0], []).append(place._replace(path=place.path[1:]))
+            continue
+        parent.node(place.id, id=place.id, **place.attributes)
+        if place.beside:
+            parent.body.append(f"\t{{ rank=same; {'; '.join((place.id, *place.beside))} }}\n")
     for box, contents in inner.items():
         with parent.subgraph(name=f"{parent.name}_{boxes[box]}") as cluster:
-            title = markup.label(markup.text(look.box_title(box), 12, GREY, "b"))
+            title = markup.label(markup.text(cards.box_title(box), 12, GREY, "b"))
             cluster.attr(label=title, labelloc="t", labeljust="l", margin="8", peripheries="1")
             cluster.attr(style="rounded,filled", color="#B8BFC7", fillcolor="#8A96A310")
             _fill(cluster, contents, boxes)
 
 
-def _letter(number: int) -> str:
+def _tag(number: int) -> dict[str, str]:
     lap, letter = divmod(number, len(ascii_uppercase))
-    return f"{ascii_uppercase[letter]}{lap or ''}"
-
-
-def _tag(letter: str) -> dict[str, str]:
-    label = markup.label(markup.text(letter, 12, INK, "b"))
-    return {
-        "label": label,
-        "shape": "circle",
-        "fixedsize": "shape",
-        "width": "0.32",
-        "height": "0.32",
-        "color": LINE,
-    }
+    label = markup.label(markup.text(f"{ascii_uppercase[letter]}{lap or ''}", 12, INK, "b"))
+    return {"label": label, "shape": "circle", "margin": "0", "color": LINE}

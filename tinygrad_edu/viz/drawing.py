@@ -55,12 +55,15 @@ def draw(
     else:
         grads = readings.gradients(root, on_show, nodes)
     faces = {card: Face(values[card.node], grads.get(card.node)) for card in shown}
+    for card, face in faces.items():
+        if not hidden:
+            face.inside = readings.alarms(root, card.members[:-1])
 
     if "grads" in hidden or readings.last_pass(root) in (None, root.order):
         note = f"grad = ∂{cards.short_name(shown[-1]) if shown[-1].name else 'output'} / ∂node"
     else:
         note = "grad comes from the backward pass of a later tensor"
-    picture, _ = dot.write(faces, cards.legend(shown, faces.values(), note))
+    picture, _ = dot.write(faces, note)
     if file:
         file[0].write_bytes(picture.source.encode() if file[1] == "dot" else picture.pipe(format=file[1]))
     return picture

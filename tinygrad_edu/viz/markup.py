@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tinygrad_edu.viz.cells import Grid
 
+FONT = "Arial,Liberation Sans,Helvetica,sans-serif"
 INK, GREY, LINE, FORWARD, BACKWARD = "#1B1F24", "#57606A", "#7D8590", "#007A5A", "#0060A8"
 
 # Background and text. The three alarms differ in lightness as well as hue, so they read without colour.

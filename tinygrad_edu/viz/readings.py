@@ -3,8 +3,10 @@
 from collections.abc import Collection
 from contextlib import suppress
 
+import numpy as np
+
 from tinygrad_edu import graph
-from tinygrad_edu.backend import Array
+from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.graph import Node
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz import cells, variables
@@ -69,6 +71,15 @@ def gradients(root: Node, shown: Collection[Node], nodes: Collection[Node]) -> d
             replayed = graph.walk({root: Tensor._wrap(root.grad)}, lost.__contains__, rehearsal=True)
             grids |= {node: cells.grid(grad.array, "grad") for node, grad in replayed.items()}
     return grids
+
+
+def alarms(root: Node, folded: Collection[Node]) -> Grid | None:
+    """What folding must not hide: whether any of these nodes has a NaN or infinite gradient."""
+    reached = [node for node in folded if last_pass(node) is not None and last_pass(node) == last_pass(root)]
+    kept = [np.ravel(xp.download(grad)) for grad in map(_kept_gradient, reached) if grad is not None]
+    numbers = np.concatenate([[], *kept])
+    found = [word for word, test in (("nan", np.isnan), ("inf", np.isinf)) if test(numbers).any()]
+    return [[cells.Cell(f"{word} grad", word)] for word in found] or None
 
 
 def _kept_gradient(node: Node) -> Array | None:

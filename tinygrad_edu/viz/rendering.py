@@ -13,7 +13,16 @@ import graphviz
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _BITMAPS = ("png", "jpg", "jpeg", "gif")
-_FORMATS = (*_BITMAPS, "svg", "pdf", "ps", "eps", "dot", "gv", "json", "plain")
+_FORMATS = (
+    *_BITMAPS,
+    "svg",
+    "pdf",
+    "ps",
+    "eps",
+    "dot",
+    "gv",
+    "plain",
+)  # "json" crashes Graphviz 14 on these graphs
 _LOCK = threading.RLock()  # Graphviz keeps global state
 
 

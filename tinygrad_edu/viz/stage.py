@@ -1,12 +1,14 @@
 """Lays the graph out once for all steps, so that nothing moves from one to the next.
 
-Each face that a card ever shows, each ring and each lit arrow is a sprite at a fixed place. A step is the
+Each face that a card ever shows, each ring and each arrow is a sprite at a fixed place. A step is the
 set of sprites that are visible.
 """
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from tinygrad_edu.viz import cards, dot, markup
@@ -16,7 +18,8 @@ from tinygrad_edu.viz.markup import BACKWARD, FORWARD, GREY, INK, cell, table, t
 from tinygrad_edu.viz.rendering import loaded
 from tinygrad_edu.viz.story import Step
 
-_ARROWHEAD = 10  # points
+_Point = tuple[float, ...]
+_ARROWHEAD = 14  # points
 
 
 class Stage:
@@ -28,16 +31,21 @@ class Stage:
             for card, face in step.changes.items():
                 history[card].append(face)
         self._rooms = {card: _room(history[card]) for card in shown}
-        legend = cards.legend(shown, [face for faces in history.values() for face in faces], "")
-        picture, self._routes = dot.write(self._rooms, legend)
+        picture, self._routes = dot.write(self._rooms, others=chain(*history.values()))
+        picture.graph_attr.update(ranksep="0.48", nodesep="0.42")  # room for a lit arrow
         self.scenes: list[list[str]] = []
         with loaded(picture.source) as layout:
             layout.layout("dot")
+            arrows = {edge.attr["id"]: edge for edge in layout.edges()}
+            for arrow in arrows.values():
+                arrow.attr["class"] = "sprite"
             faces: dict[Card, str] = {}
             for number, step in enumerate(steps):
                 for card, face in step.changes.items():
                     faces[card] = self._add_face(layout, card, face, f"{card.id}_face{number}")
-                self.scenes.append([*faces.values(), *self._add_lights(layout, step, f"light{number}")])
+                lit = {name: arrows[name] for key in step.arrows for name in self._routes[key]}
+                lights = _add_lights(layout, step, lit.values(), f"light{number}")
+                self.scenes.append([*faces.values(), *(name for name in arrows if name not in lit), *lights])
             for card in shown:
                 layout.get_node(card.id).attr["style"] = "invis"
             self.source: str = layout.string()
@@ -48,23 +56,6 @@ class Stage:
         place = {key: layout.get_node(card.id).attr[key] for key in ("pos", "width", "height")}
         layout.add_node(name, **look, **place, **_sprite(name))
         return name
-
-    def _add_lights(self, layout: Any, step: Step, name: str) -> list[str]:
-        if step.card is None:
-            return []
-        colour, place = _colour(step), layout.get_node(step.card.id).attr
-        size = {key: float(place[key]) + 0.09 for key in ("width", "height")}
-        look = {"shape": "box", "style": "rounded", "label": " ", "color": colour, "penwidth": 3}
-        layout.add_node(name, pos=place["pos"], **size, **look, **_sprite(name))
-        lights = [name]
-        lit = {arrow for key in step.arrows for arrow in self._routes[key]}
-        for edge in layout.edges():
-            if edge.attr["id"] in lit:
-                lights.append(light := f"{name}_{len(lights)}")
-                path = edge.attr["pos"] if step.phase == "Forward" else _reversed(edge.attr["pos"])
-                look = {"pos": path, "color": colour, "penwidth": 3, "arrowsize": 0.9}
-                layout.add_edge(*edge, key=light, **look, **_sprite(light))
-        return lights
 
     def svg(self) -> str:
         """One SVG element with every sprite in it."""
@@ -83,6 +74,23 @@ class Stage:
             return bytes(layout.draw(format="png", prog="nop2"))
 
 
+def _add_lights(layout: Any, step: Step, arrows: Iterable[Any], name: str) -> list[str]:
+    """A ring around the step's card, and its arrows in colour, pointing the way that the step goes."""
+    if step.card is None:
+        return []
+    place, pen = layout.get_node(step.card.id).attr, {"color": _colour(step), "penwidth": 3}
+    size = {key: float(place[key]) + 0.07 for key in ("width", "height")}
+    layout.add_node(
+        name, pos=place["pos"], shape="box", style="rounded", label=" ", **size, **pen, **_sprite(name)
+    )
+    lights = [name]
+    for arrow in arrows:
+        lights.append(light := f"{name}_{len(lights)}")
+        path = _pointing(arrow.attr["pos"], step.phase == "Forward")
+        layout.add_edge(*arrow, key=light, pos=path, arrowsize=0.9, **pen, **_sprite(light))
+    return lights
+
+
 def _sprite(name: str) -> dict[str, str]:
     return {"id": name, "class": "sprite"}
 
@@ -97,15 +105,26 @@ def _room(faces: list[Face]) -> Face:
     return replace(faces[-1], value_room=markup.extent(*values), grad_room=markup.extent(*grads))
 
 
-def _reversed(spline: str) -> str:
-    """The same curve with its arrowhead at the other end. A spline is `e,tip` and then its control points."""
-    tip, *points = [tuple(map(float, pair.split(","))) for pair in spline.removeprefix("e,").split()]
+def _pointing(spline: str, forward: bool) -> str:
+    """An arrow's curve, with its head at either end.
+
+    Graphviz writes the tip and then the control points: `e,tip` if they lead to it, and `s,tip` if away.
+    """
+    tip, *points = [tuple(map(float, pair.split(","))) for pair in spline[2:].split()]
+    if spline.startswith("s"):
+        points.reverse()
+    if not forward:
+        tip, points = _turned(tip, points)
+    return "e," + " ".join(f"{x:.2f},{y:.2f}" for x, y in [tip, *points])
+
+
+def _turned(tip: _Point, points: list[_Point]) -> tuple[_Point, list[_Point]]:
     start = points[0]
     ahead = next((point for point in points if math.dist(start, point) > _ARROWHEAD), tip)
     part = _ARROWHEAD / math.dist(start, ahead)
     neck = tuple(a + part * (b - a) for a, b in zip(start, ahead))
     curve = [neck if math.dist(start, point) < _ARROWHEAD else point for point in points[:-1]]
-    return "e," + " ".join(f"{x:.2f},{y:.2f}" for x, y in [start, tip, *reversed(curve)])
+    return start, [tip, *reversed(curve)]
 
 
 def panel(step: Step) -> str:

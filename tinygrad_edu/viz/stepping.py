@@ -11,7 +11,7 @@ from string import Template
 from tinygrad_edu import graph
 from tinygrad_edu.nn import Module
 from tinygrad_edu.tensor import Tensor
-from tinygrad_edu.viz import cards, diagram, dot, markup, names, readings, stage, story
+from tinygrad_edu.viz import cards, diagram, markup, names, readings, stage, story
 from tinygrad_edu.viz.rendering import PathLike, destination, render
 
 _GIF_DPI = 96
@@ -59,7 +59,7 @@ class Steps:
         panels = []
         for step in self._steps:
             label = markup.label(stage.panel(step))
-            source = f"digraph {{ pad=0.1; a [shape=plain fontname={dot.FONT} label={label}] }}"
+            source = f'digraph {{ pad=0.1; a [shape=plain fontname="{markup.FONT}" label={label}] }}'
             panels.append(Image.open(io.BytesIO(render(source, "png", dpi=_GIF_DPI))))
         first = picture(0)
         size = max(image.width for image in (first, *panels)), first.height + max(p.height for p in panels)
@@ -68,7 +68,11 @@ class Steps:
             frame = Image.new("RGB", size, "white")
             for image, top in (picture(number), 0), (panel, first.height):
                 frame.paste(image, ((size[0] - image.width) // 2, top))
-            frames.append(frame.quantize(128, Image.Quantize.FASTOCTREE))
+            frame = frame.quantize(128, Image.Quantize.FASTOCTREE)
+            # Quantising mixes the paper's white with the colours near it, so put it back.
+            palette, paper = frame.getpalette() or [], 3 * frame.tobytes()[0]
+            frame.putpalette([*palette[:paper], 255, 255, 255, *palette[paper + 3 :]])
+            frames.append(frame)
         gif = io.BytesIO()
         frames[0].save(gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 * seconds, loop=0)
         return gif.getvalue()
@@ -114,7 +118,7 @@ def steps(
     if len(nodes) > _MOST_NODES:
         raise ValueError(
             f"This graph has {len(nodes):,} nodes, and steps can show {_MOST_NODES}. Step through one part: "
-            "start it from x.detach().requires_grad_(), or end it at an earlier tensor. draw() folds big graphs."
+            "start it from x.detach().requires_grad_(), or end it at an earlier tensor."
         )
     _check_replayable(nodes)
     shown = diagram.build(nodes, model, depth=sys.maxsize, max_nodes=_MOST_NODES)

@@ -1,0 +1,113 @@
+"""Nodes take the names that the learner gave them."""
+
+from tinygrad_edu import Tensor, autograd, nn
+from tinygrad_edu.viz.diagram import all_nodes
+from tinygrad_edu.viz.names import distinct, name_nodes
+
+
+def names_of(output, model=None):
+    nodes = all_nodes(output._node())
+    named = name_nodes(nodes, model)
+    return [named.get(node) for node in nodes]
+
+
+def leaf(value=1.0):
+    return Tensor(value, requires_grad=True)
+
+
+def test_variables_name_leaves_inputs_and_results():
+    w, x = leaf(), Tensor(2.0)
+    z = w * x
+    y = z.tanh() + 1
+    assert names_of(y) == ["w", "x", "z", None, None, "y"]
+
+
+def test_a_given_name_wins():
+    w = Tensor(1.0, requires_grad=True, name="weight")
+    y = w.exp()
+    y.name = "answer"
+    assert names_of(y) == ["weight", "answer"]
+
+
+def test_names_outlive_their_function():
+    class Holder:
+        pass
+
+    def forward(x, holder):
+        a, b = x.sin(), x.cos()
+        c = (d := a * b).tanh() if holder else x
+        holder.kept = c.exp()
+        p, q, r, s = holder.kept.neg(), c.abs(), c.relu(), c.sigmoid()
+        return p + q + r + s + d
+
+    w = leaf()
+    for _ in range(20):  # Python rewrites the bytecode of a function that it runs often
+        y = forward(w, Holder())
+    assert [name for name in names_of(y) if name] == [*"wabdc", "kept", *"pqrsy"]
+
+
+def test_the_last_op_of_a_call_gets_the_name():
+    def forward(x):
+        total = sum([x.sin(), x.cos(), x.exp()])
+        return total.tanh()
+
+    for _ in range(20):
+        y = forward(leaf())
+    assert names_of(y)[-3:] == [None, "total", "y"]
+    assert names_of(y).count("total") == 1
+
+
+def test_a_result_that_is_only_an_operand_has_no_name():
+    def forward(x):
+        doubled = x.sin() * x.cos().exp()
+        listed = [doubled.tanh()]
+        return listed[0].relu()
+
+    assert names_of(forward(leaf())) == [None, None, None, None, "doubled", None, None]
+
+
+def test_a_reused_variable_is_numbered_on_request():
+    w = leaf()
+    h = w
+    for _ in range(3):
+        h = h * w
+    named = name_nodes(all_nodes(h._node()))
+    assert list(named.values()) == ["w", "h", "h", "h"]
+    assert list(distinct(named).values()) == ["w", "h#1", "h#2", "h#3"]
+
+
+def test_lists_dicts_and_plain_objects():
+    class Neuron:
+        def __init__(self):
+            self.w = [leaf(), leaf()]
+
+    neuron, biases = Neuron(), {"out": leaf()}
+    y = neuron.w[0] * neuron.w[1] + biases["out"]
+    for p in neuron.w:
+        p.grad = None
+    assert names_of(y) == ["neuron.w[0]", "neuron.w[1]", None, "biases['out']", "y"]
+
+
+def test_parameters_are_named_by_their_module():
+    first, second, x = nn.Linear(1, 1), nn.Linear(1, 1, bias=False), Tensor([1.0])
+    y = second(first(x))
+    assert names_of(y) == ["x", "first.weight", "first.bias", None, "second.weight", "y"]
+    assert names_of(y, nn.Sequential(first, second)) == ["x", "0.weight", "0.bias", None, "1.weight", "y"]
+
+
+def test_a_gradient_is_named_too():
+    x = leaf()
+    (slope,) = autograd.grad(x.sin(), x, create_graph=True)
+    assert names_of(slope)[-1] == "slope"
+    x.sin().backward(create_graph=True)
+    assert names_of(x.grad)[-1] == "x.grad"
+
+
+def test_looking_for_names_runs_none_of_the_learners_code():
+    class Touchy:
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+    touchy, w = Touchy(), leaf()
+    assert names_of(w) == ["w"]
+    del touchy
