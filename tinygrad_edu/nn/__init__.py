@@ -18,6 +18,7 @@ from tinygrad_edu.nn.modules.activations import (
     Tanh,
 )
 from tinygrad_edu.nn.modules.containers import MLP, ModuleDict, ModuleList, ParameterList, Sequential
+from tinygrad_edu.nn.modules.images import AdaptiveAvgPool2d, AvgPool2d, Conv2d, MaxPool2d
 from tinygrad_edu.nn.modules.linear import Embedding, Flatten, Identity, Linear
 from tinygrad_edu.nn.modules.losses import (
     BCELoss,
@@ -28,23 +29,31 @@ from tinygrad_edu.nn.modules.losses import (
     NLLLoss,
 )
 from tinygrad_edu.nn.modules.module import Module
+from tinygrad_edu.nn.modules.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from tinygrad_edu.nn.parameter import Parameter
 
 __all__ = [
     "GELU",
     "MLP",
+    "AdaptiveAvgPool2d",
+    "AvgPool2d",
     "BCELoss",
     "BCEWithLogitsLoss",
+    "BatchNorm1d",
+    "BatchNorm2d",
+    "Conv2d",
     "CrossEntropyLoss",
     "Dropout",
     "Embedding",
     "Flatten",
     "Identity",
     "L1Loss",
+    "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LogSoftmax",
     "MSELoss",
+    "MaxPool2d",
     "Module",
     "ModuleDict",
     "ModuleList",

@@ -16,7 +16,9 @@ from tinygrad_edu.nn.functional.activations import (
     tanh,
 )
 from tinygrad_edu.nn.functional.affine import embedding, linear, one_hot
+from tinygrad_edu.nn.functional.attention import scaled_dot_product_attention
 from tinygrad_edu.nn.functional.classification import cross_entropy, nll_loss
+from tinygrad_edu.nn.functional.convolution import conv2d
 from tinygrad_edu.nn.functional.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -24,11 +26,16 @@ from tinygrad_edu.nn.functional.losses import (
     mse_loss,
 )
 from tinygrad_edu.nn.functional.noise import dropout
+from tinygrad_edu.nn.functional.normalization import batch_norm, layer_norm
+from tinygrad_edu.nn.functional.padding import pad
+from tinygrad_edu.nn.functional.pooling import adaptive_avg_pool2d, avg_pool2d, max_pool2d
 
 __all__ = [
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "dropout", "embedding",
-    "gelu", "l1_loss", "leaky_relu", "linear", "log_softmax", "mse_loss", "nll_loss", "one_hot", "relu",
-    "relu6", "sigmoid", "silu", "softmax", "softplus", "tanh",
+    "adaptive_avg_pool2d", "avg_pool2d", "batch_norm", "binary_cross_entropy",
+    "binary_cross_entropy_with_logits", "conv2d", "cross_entropy", "dropout", "embedding", "gelu",
+    "l1_loss", "layer_norm", "leaky_relu", "linear", "log_softmax", "max_pool2d", "mse_loss", "nll_loss",
+    "one_hot", "pad", "relu", "relu6", "scaled_dot_product_attention", "sigmoid", "silu", "softmax",
+    "softplus", "tanh",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from tinygrad_edu.backend import dtypes
+from tinygrad_edu.backend import Shape, dtypes
 from tinygrad_edu.ops.arguments import sizes
 from tinygrad_edu.tensor import Tensor
 
@@ -45,3 +45,8 @@ def one_dtype(op: str, input: Tensor, *weights: Tensor | None) -> list[Any]:
     tensors = (floats(op, input), *weights)
     dtype = functools.reduce(dtypes.promote, [checked(op, t).array.dtype for t in tensors if t is not None])
     return [None if t is None else t._cast(dtype) for t in tensors]
+
+
+def broadcasts_to(small: Shape, shape: Shape) -> bool:
+    """Whether a tensor of shape `small` can be stretched to `shape`."""
+    return len(small) <= len(shape) and all(n in (1, room) for n, room in zip(small[::-1], shape[::-1]))

@@ -9,7 +9,7 @@ from tinygrad_edu.backend import xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.nn.functional.activations import log_one_plus_exp
-from tinygrad_edu.nn.functional.arguments import checked, one_dtype
+from tinygrad_edu.nn.functional.arguments import broadcasts_to, checked, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share
 from tinygrad_edu.tensor import Tensor
 
@@ -143,7 +143,7 @@ def _compared(op: str, input: Tensor, target: Tensor, *, broadcasts: bool) -> li
 def _factor(op: str, weight: Tensor, losses: Tensor) -> Tensor:
     """A weight in the dtype of the losses, provided that it does not multiply their number."""
     shape, own = losses.array.shape, checked(op, weight).array.shape
-    if len(own) > len(shape) or any(n not in (1, room) for n, room in zip(own[::-1], shape[::-1])):
+    if not broadcasts_to(own, shape):
         raise mismatch(op, [shape, own], "A weight must broadcast to the shape of the input.")
     return weight.to(losses.dtype)
 

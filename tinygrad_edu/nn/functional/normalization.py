@@ -1,0 +1,182 @@
+"""Batch norm and layer norm. Both give x mean 0 and variance 1, and differ in the axes that they use."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tinygrad_edu.backend import Array, Shape, dtypes, xp
+from tinygrad_edu.errors import ShapeError, mismatch
+from tinygrad_edu.graph import mode, record
+from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
+from tinygrad_edu.ops.arguments import sizes
+from tinygrad_edu.tensor import Tensor
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """(x - mean) / √(variance + eps) · weight + bias, over the last dimensions of each example.
+
+    >>> layer_norm(Tensor([[1, 3]]), [2], eps=0).tolist()
+    [[-1.0, 1.0]]
+    """
+    shape, tail = floats("layer_norm", input).array.shape, sizes((normalized_shape,))
+    if not tail or shape[-len(tail) :] != tail:
+        raise mismatch("layer_norm", [shape, tail], "The input's shape must end with normalized_shape.")
+    _check_features("layer_norm", shape, tail, weight=weight, bias=bias)
+    x, w, b = _widened("layer_norm", input, weight, bias)
+    along = tuple(range(len(shape) - len(tail), len(shape)))
+    _, gaps, variance = _moments(x.array, along)
+    return _like(input, _normalize("layer_norm", x, gaps, variance, eps, along, w, b, tail))
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float | Tensor = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """(x - mean) / √(variance + eps) · weight + bias, for each channel of an input of shape (N, C, ...).
+
+    In training it uses the batch's mean and variance, and moves the running ones towards them by
+    `momentum`. Otherwise it uses the running ones.
+    """
+    op, shape = "batch_norm", floats("batch_norm", input).array.shape
+    if len(shape) < 2:
+        raise ShapeError(f"{op} takes a batch of shape (N, C, ...), not shape {shape}. Use unsqueeze(0).")
+    _check_features(
+        op, shape, shape[1:2], running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
+    )
+    x, w, b = _widened(op, input, weight, bias)
+    along, channels = (0, *range(2, len(shape))), (shape[1], *[1] * (len(shape) - 2))
+    if not training:
+        if running_mean is None or running_var is None:
+            raise RuntimeError(f"{op} needs running_mean and running_var, unless training=True.")
+        mean, variance = (
+            xp.reshape(t.detach().to(x.dtype).array, channels) for t in (running_mean, running_var)
+        )
+        return _like(
+            input, _normalize(op, x, xp.subtract(x.array, mean), variance, eps, None, w, b, channels)
+        )
+    n = math.prod(shape[i] for i in along)
+    if n == 1:
+        raise ShapeError(
+            f"{op}: Expected more than 1 value per channel when training, but got shape {shape}, which has no "
+            "variance. To predict, call model.eval(). To skip a last batch of one, use drop_last=True."
+        )
+    mean, gaps, variance = _moments(x.array, along)
+    y = _normalize(op, x, gaps, variance, eps, along, w, b, channels)
+    # The batch is normalised by its own variance, but the running one estimates that of all the data.
+    for running, seen, correction in (running_mean, mean, 1), (running_var, variance, n / max(n - 1, 1)):
+        if running is not None and n:
+            running.detach().mul_(1 - momentum).add_(
+                x._wrap(xp.reshape(seen, shape[1:2])) * (momentum * correction)
+            )
+    return _like(input, y)
+
+
+def _normalize(
+    op: str,
+    x: Tensor,
+    gaps: Array,
+    variance: Array,
+    eps: float,
+    along: Shape | None,
+    w: Tensor | None,
+    b: Tensor | None,
+    layout: Shape,
+) -> Tensor:
+    """Record gaps / √(variance + eps) · w + b, with w and b reshaped to `layout`. It overwrites `gaps`.
+
+    `along` are the axes of x that the statistics came from, or None if they are constants.
+    """
+    number = gaps.dtype.type
+    scale = x._wrap(xp.divide(number(1), xp.sqrt(xp.add(variance, number(eps)))))
+    unit = x._wrap(xp.multiply(gaps, scale.array, out=gaps))
+    y = xp.copy(gaps) if w is None else xp.multiply(gaps, xp.reshape(w.array, layout))
+    if b is not None:
+        xp.add(y, xp.reshape(b.array, layout), out=y)
+
+    def in_graph(x: Tensor, unit: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+        """The saved values are constants. A second derivative needs them as functions of x."""
+        if not (mode.grad_enabled and x.requires_grad):
+            return unit, scale
+        if along is None:
+            return _with_slope(x, unit, scale), scale
+        scale = (x.var(along, False, True) + eps).rsqrt()
+        return (x - x.mean(along, True)) * scale, scale
+
+    def to_input(g: Tensor, x: Tensor, unit: Tensor, scale: Tensor, w: Tensor | None = None) -> Tensor:
+        unit, scale = in_graph(x, unit, scale)
+        if w is not None:
+            g = g * _laid_out(w, layout)
+        if along is None:
+            return g * scale
+        # x also moves the mean and the variance, which takes out the parts of g along 1 and along `unit`.
+        return (g - _mean(g, along) - unit * _mean(g * unit, along)) * scale
+
+    def to_weight(g: Tensor, x: Tensor, unit: Tensor, scale: Tensor) -> Tensor:
+        return to_bias(g * in_graph(x, unit, scale)[0])
+
+    def to_bias(g: Tensor) -> Tensor:
+        return g if op == "layer_norm" or len(layout) == 1 else g.sum(0).sum(tuple(range(1, len(layout))))
+
+    edges: list[tuple[Any, ...]] = [(x, to_input, x, unit, scale, *([] if w is None else [w]))]
+    if w is not None:
+        edges.append((w, to_weight, x, unit, scale))
+    if b is not None:
+        edges.append((b, to_bias))
+    return record(op, y, *edges)
+
+
+def _with_slope(x: Tensor, unit: Tensor, scale: Tensor) -> Tensor:
+    return record("standardize", unit.array, (x, lambda g, scale: g * scale, scale))
+
+
+def _laid_out(w: Tensor, layout: Shape) -> Tensor:
+    return w if w.array.shape == layout else w.reshape(layout)
+
+
+def _moments(x: Array, along: Shape) -> tuple[Array, Array, Array]:
+    """The mean, each element's gap from it, and the variance."""
+    mean = _average(x, along)
+    gaps = xp.subtract(x, mean)
+    return mean, gaps, _average(xp.multiply(gaps, gaps), along)
+
+
+def _average(x: Array, along: Shape) -> Array:
+    count = x.dtype.type(math.prod([x.shape[i] for i in along]))
+    if along[:2] == (0, 2):  # sums over neighbouring axes are the fast ones
+        x, along = xp.sum(x, (0,), True), along[1:]
+    return xp.divide(xp.sum(x, along, True), count)
+
+
+def _mean(x: Tensor, along: Shape) -> Tensor:
+    shape, count = x.array.shape, math.prod([x.array.shape[i] for i in along])
+    return record("mean", _average(x.array, along), (x, lambda g: (g / count).expand(shape)))
+
+
+def _check_features(op: str, shape: Shape, features: Shape, **given: Tensor | None) -> None:
+    for name, tensor in given.items():
+        if tensor is not None and checked(op, tensor).array.shape != features:
+            advice = f"For this input, {name} must have shape {features}. Give the layer that size."
+            raise mismatch(op, [shape, tensor.shape], advice)
+
+
+def _widened(op: str, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> list[Any]:
+    """The operands in one dtype, and at least float32: in float16, squares overflow from 256 on."""
+    return one_dtype(
+        op, input._cast(dtypes.float32.dtype) if input.array.dtype.itemsize == 2 else input, weight, bias
+    )
+
+
+def _like(input: Tensor, y: Tensor) -> Tensor:
+    return y.to(input.dtype) if input.array.dtype.itemsize == 2 else y

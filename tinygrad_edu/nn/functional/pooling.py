@@ -1,0 +1,205 @@
+"""Pooling: the largest or the mean of each window."""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.graph import mode, record
+from tinygrad_edu.nn.functional.arguments import Pair, floats, pair
+from tinygrad_edu.nn.functional.windows import Slide, add_into, check_fit, image_shape, padded
+from tinygrad_edu.tensor import Tensor
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    dilation: Pair = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """The largest element of each window. It gets the whole gradient, and in a tie the first one does.
+
+    `stride` defaults to `kernel_size`. `ceil_mode` keeps a last window that hangs over the edge.
+    `return_indices` also returns where each winner lies in its flattened image.
+
+    >>> max_pool2d(Tensor([[[1, 2, 5, 0], [4, 3, 6, 7]]]), 2).tolist()
+    [[[4.0, 7.0]]]
+    """
+    down, across = _slides("max_pool2d", input, kernel_size, stride, padding, dilation, ceil_mode)
+    x = input.array
+    lowest = -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    taps = _unfold(x, down, across, lowest)
+    largest = xp.max(taps, (0,), False)
+    if not (return_indices or (mode.grad_enabled and input.requires_grad)):
+        return record("max_pool2d", largest, (input, None))
+    winners = xp.bitwise_or(xp.equal(taps, largest), xp.not_equal(taps, taps))  # NaN beats every number
+    if return_indices or (down.padded, across.padded) != x.shape[-2:]:
+        numbers = xp.reshape(
+            input._positions(down.length * across.length).array, (1,) * (x.ndim - 2) + x.shape[-2:]
+        )
+        positions = _unfold(numbers, down, across, -1)
+        xp.bitwise_and(winners, xp.greater_equal(positions, positions.dtype.type(0)), out=winners)
+    taken = xp.view(winners, (0,))
+    for i in range(1, winners.shape[0]):
+        tap = xp.view(winners, (i,))
+        taken = xp.bitwise_or(taken, xp.greater(tap, taken, out=tap))
+
+    def rule(g: Tensor, winners: Tensor) -> Tensor:
+        return _linear("fold", g._keep(winners), _fold, _unfold, down, across)
+
+    pooled = record("max_pool2d", largest, (input, rule, input._wrap(winners)))
+    return (
+        (pooled, input._wrap(xp.sum(xp.keep(positions, winners), (0,), False))) if return_indices else pooled
+    )
+
+
+def avg_pool2d(
+    input: Tensor,
+    kernel_size: Pair,
+    stride: Pair | None = None,
+    padding: Pair = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window. The zeros of the padding count, unless `count_include_pad` is False.
+
+    `stride` defaults to `kernel_size`. `ceil_mode` keeps a last window that hangs over the edge.
+    """
+    down, across = _slides(
+        "avg_pool2d", floats("avg_pool2d", input), kernel_size, stride, padding, 1, ceil_mode
+    )
+    if divisor_override == 0:
+        raise RuntimeError("avg_pool2d: divisor_override must not be 0.")
+    divisor = input.array.dtype.type(divisor_override or down.size * across.size)
+    if divisor_override is None and (ceil_mode or not count_include_pad):
+        heights, widths = (_covered(input, slide, count_include_pad) for slide in (down, across))
+        divisor = heights.outer(widths).to(input.dtype).array
+    return _linear("avg_pool2d", input, _window_means, _spread_over_windows, down, across, divisor)
+
+
+def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None] | None) -> Tensor:
+    """Average each image down to `output_size`, whatever size it has. None keeps a size as it is."""
+    shape = image_shape("adaptive_avg_pool2d", floats("adaptive_avg_pool2d", input))
+    wanted = output_size if isinstance(output_size, Sequence) else (output_size, output_size)
+    if len(wanted) != 2:
+        raise RuntimeError(f"output_size must be one number or two, not {output_size}.")
+    sizes = pair([had if n is None else n for n, had in zip(wanted, shape[-2:])], "output_size", 1)
+    return _linear("adaptive_avg_pool2d", input, _bin_means, _spread_over_bins, shape[-2:], sizes)
+
+
+def _linear(
+    op: str, x: Tensor, function: Callable[..., Array], transpose: Callable[..., Array], *settings: Any
+) -> Tensor:
+    """Record a linear function of x. Its rule is the transposed function, whose rule is the function."""
+    return record(op, function(x.array, *settings),
+                  (x, lambda g: _linear(f"{op}_backward", g, transpose, function, *settings)))  # fmt: skip
+
+
+def _slides(
+    op: str,
+    input: Tensor,
+    kernel_size: Pair,
+    stride: Pair | None,
+    padding: Pair,
+    dilation: Pair,
+    ceil_mode: bool,
+) -> list[Slide]:
+    shape, sizes = image_shape(op, input), pair(kernel_size, "kernel_size", 1)
+    strides = sizes if stride is None or stride in ((), []) else pair(stride, "stride", 1)
+    slides = []
+    for length, size, step, gap, border in zip(
+        shape[-2:], sizes, strides, pair(dilation, "dilation", 1), pair(padding, "padding", 0)
+    ):
+        if border > size // 2:
+            raise RuntimeError(f"{op}: padding={padding} must be at most half of kernel_size={kernel_size}.")
+        slide = Slide(length, size, step, gap, border, border)
+        overhang = (slide.span - slide.padded) % step
+        if ceil_mode and slide.places * step < border + length:  # a window must start before the image ends
+            slide = slide._replace(after=border + overhang)
+        slides.append(slide)
+    check_fit(op, shape, *slides)
+    return slides
+
+
+def _unfold(x: Array, down: Slide, across: Slide, fill: float = 0) -> Array:
+    """For each element of the window, the image that it sees as the window slides: (taps, ..., h, w)."""
+    size, stride, dilation = zip(down[1:4], across[1:4])
+    windows = xp.windows(padded(x, down, across, fill), size, stride, dilation)
+    taps = xp.copy(xp.transpose(windows, (x.ndim, x.ndim + 1, *range(x.ndim))))
+    return xp.reshape(taps, (down.size * across.size, *taps.shape[2:]))
+
+
+def _fold(taps: Array, down: Slide, across: Slide) -> Array:
+    """`_unfold` transposed: each pixel gets the sum of the taps that saw it."""
+    canvas = xp.full((*taps.shape[1:-2], down.padded, across.padded), taps.dtype.type(0), xp.device_of(taps))
+    overlapping = down.stride < down.span or across.stride < across.span
+    for k, (i, j) in enumerate(itertools.product(range(down.size), range(across.size))):
+        index, tap = (..., down.tap(i), across.tap(j)), xp.view(taps, (k,))
+        if overlapping:
+            add_into(canvas, index, tap)
+        else:
+            xp.assign(xp.view(canvas, index), tap)
+    unpadded = canvas.shape[-2:] == (down.length, across.length)
+    return canvas if unpadded else xp.copy(xp.view(canvas, (..., down.image, across.image)))
+
+
+def _window_means(x: Array, down: Slide, across: Slide, divisor: Array) -> Array:
+    return xp.divide(xp.sum(_unfold(x, down, across), (0,), False), divisor)
+
+
+def _spread_over_windows(g: Array, down: Slide, across: Slide, divisor: Array) -> Array:
+    return _fold(xp.broadcast_to(xp.divide(g, divisor), (down.size * across.size, *g.shape)), down, across)
+
+
+def _covered(like: Tensor, slide: Slide, with_padding: bool) -> Tensor:
+    """How many pixels each window covers. What hangs over the edge under `ceil_mode` never counts."""
+    border = slide.before if with_padding else 0
+    starts = like._positions(slide.places) * slide.stride - slide.before
+    return (starts + slide.size).clamp(max=slide.length + border) - starts.clamp(min=-border)
+
+
+def _bins(length: int, count: int) -> list[slice]:
+    """`count` ranges that cover `length` pixels. Where the division is not even, neighbours share a pixel."""
+    return [slice(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
+
+
+def _bin_means(x: Array, lengths: Shape, counts: Shape) -> Array:
+    if counts == (1, 1):
+        return xp.divide(xp.sum(x, (x.ndim - 2, x.ndim - 1), True), x.dtype.type(math.prod(lengths)))
+    for length, count in zip(lengths, counts):  # down the rows, then turn the image and do the same
+        means = [
+            xp.divide(
+                xp.sum(xp.view(x, (..., rows, slice(None))), (x.ndim - 2,), True),
+                x.dtype.type(rows.stop - rows.start),
+            )
+            for rows in _bins(length, count)
+        ]
+        x = _turned(xp.concatenate(x.ndim - 2, *means))
+    return x
+
+
+def _spread_over_bins(g: Array, lengths: Shape, counts: Shape) -> Array:
+    if counts == (1, 1):
+        return xp.copy(
+            xp.broadcast_to(xp.divide(g, g.dtype.type(math.prod(lengths))), g.shape[:-2] + lengths)
+        )
+    for length, count in zip(lengths[::-1], counts[::-1]):
+        turned = _turned(g)
+        g = xp.full((*turned.shape[:-2], length, turned.shape[-1]), g.dtype.type(0), xp.device_of(g))
+        for i, rows in enumerate(_bins(length, count)):
+            share = xp.divide(
+                xp.view(turned, (..., slice(i, i + 1), slice(None))), g.dtype.type(rows.stop - rows.start)
+            )
+            add_into(g, (..., rows, slice(None)), share)
+    return g
+
+
+def _turned(x: Array) -> Array:
+    return xp.copy(xp.transpose(x, (*range(x.ndim - 2), x.ndim - 1, x.ndim - 2)))
