@@ -7,23 +7,21 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from tinygrad_edu import graph
-from tinygrad_edu.backend import devices, xp
+from tinygrad_edu.backend import Array, devices, xp
 from tinygrad_edu.grad_mode import enable_grad
 from tinygrad_edu.graph import Edge, Node
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz.notation import Formula, apply, call, number, symbol
 
-__all__ = ["Formula", "local_rule", "trace"]
-
 LONGEST = 60
 """A formula with more characters than this, not counting its names, is no help to a reader."""
 
-_SAME_VALUE = {"cast", "clone", "to"}
+_SAME_VALUE = {"cast", "clone", "once_differentiable", "to"}
 _RESHAPES = {"flatten", "reshape", "squeeze", "unsqueeze", "view"}
 _PLAIN_WORDS = {"expand": "spread", "index": "pick", "unslice": "pad", "scatter_add": "scatter"}
 
@@ -33,12 +31,21 @@ def local_rule(node: Node, edge: Edge, names: Mapping[Node, str], upstream: str 
 
     A rule that is long, or that computes outside tensor ops, is given as `softmax_backward(g)`.
     """
-    g = symbol(upstream)
-    return trace(node, edge, g, read_symbols(node, edge, names)) or call(f"{node.op}_backward", g)
+    return trace(node, edge, symbol(upstream), read_symbols(node, edge, names))
+
+
+def is_number(node: Node) -> bool:
+    """Whether the node is a plain constant, such as the 2 in `2 * x`."""
+    return not node.requires_grad and node.shape == () and node.dtype.kind != "b"
 
 
 def read_symbols(node: Node, edge: Edge, names: Mapping[Node, str]) -> list[Formula]:
-    """What to call each tensor that a rule reads: its name, its number, or else its part in the op."""
+    """What `local_rule` calls each tensor that the rule reads."""
+    return name_reads(node, edge, lambda read: symbol(names[read]) if read in names else None)
+
+
+def name_reads(node: Node, edge: Edge, name: Callable[[Node], Formula | None]) -> list[Formula]:
+    """A symbol for each tensor that a rule reads: its name, its number, or else its part in the op."""
     _, rule, saved = edge
     roles = ["input"] if len(node.edges) == 1 else ["left", "right"] if len(node.edges) == 2 else []
     parts = {source: role for (source, _, _), role in zip(node.edges, roles)} | {node: "output"}
@@ -46,17 +53,29 @@ def read_symbols(node: Node, edge: Edge, names: Mapping[Node, str]) -> list[Form
     symbols = []
     for i, value in enumerate(saved):
         read = value.node or node
-        if read in names:
-            symbols.append(symbol(names[read]))
-        elif not read.requires_grad and read.shape == () and read.dtype.kind != "b":
-            symbols.append(number(float(xp.download(read.value))))
+        if known := name(read):
+            symbols.append(known)
+        elif is_number(read):
+            symbols.append(constant(read.value))
+        elif read not in parts and len(read.edges) == 1 and (operand := name(read.edges[0][0])):
+            symbols.append(apply(read.op, operand))  # a by-product of the op, such as log_softmax(x)
         else:
             symbols.append(symbol(parts.get(read) or parameters[min(i, len(parameters) - 1)]))
     return symbols
 
 
-def trace(node: Node, edge: Edge, upstream: Formula, reads: list[Formula]) -> Formula | None:
-    """The formula that the edge's rule makes of these, or None if it has no short one."""
+def trace(node: Node, edge: Edge, upstream: Formula, reads: list[Formula]) -> Formula:
+    """The formula that the edge's rule makes of these."""
+    return _watch(node, edge, upstream, reads) or call(f"{node.op}_backward", upstream)
+
+
+def constant(array: Array) -> Formula:
+    """A number in a formula. One that was typed in, such as 1.00001, keeps its digits."""
+    value = np.asarray(xp.download(array)).flat[0]
+    return number(float(value), 6 if type(value)(float(f"{value:.6g}")) == value else 4)
+
+
+def _watch(node: Node, edge: Edge, upstream: Formula, reads: list[Formula]) -> Formula | None:
     source, rule, saved = edge
     if not source.requires_grad or any(value.array is None for value in saved):
         return None
@@ -83,18 +102,25 @@ class _Watcher:
 
     def __init__(self, tensors: list[Tensor], formulas: list[Formula]) -> None:
         self.known: dict[Node, Formula | None] = {t._node(): f for t, f in zip(tensors, formulas)}
+        self.made: dict[Tensor, tuple[Node, int]] = {}
         self.longest = LONGEST + 2 * sum(len(formula.text) for formula in formulas)
 
     def formula(self, tensor: Tensor) -> Formula | None:
-        if tensor._node() in self.known:
-            return self.known[tensor._node()]
+        node, storage = tensor._node(), tensor._storage
+        made_as, version = self.made.get(tensor, (None, 0))
+        if storage and made_as is node and (storage.exposed or storage.version != version):
+            return None  # written through NumPy or .data, unseen
+        if node in self.known:
+            return self.known[node]
         values = np.asarray(xp.download(tensor.array))
         if values.size and values.dtype.kind != "b" and (values == values.flat[0]).all():
-            return number(float(values.flat[0]))
+            return constant(tensor.array)
         return None
 
     def see(self, op: str, result: Tensor, inputs: list[Tensor]) -> None:
-        node, found = result._node(), [*map(self.formula, inputs)]
+        node = result._node()
+        found = [*map(self.formula, inputs[:1] if op in _SAME_VALUE else inputs)]
+        self.made[result] = node, result._storage.version if result._storage else 0
         if op in ("keep", "where", "masked_fill"):
             masks = [value.node for _, _, saved in node.edges for value in saved if value.node]
             found.append(self.known.get(masks[0]) if masks else None)
@@ -114,6 +140,10 @@ def _written(op: str, result: Tensor, inputs: list[Tensor], parts: list[Formula]
     if op == "masked_fill":
         kept, filler, mask = parts
         return apply("where", kept, filler, apply("not", mask))
+    if op in ("mul", "div") and [part.op for part in parts].count("spread") == 1:
+        other = inputs[parts[0].op == "spread"]
+        if other.array.shape == after:  # broadcasting against the other operand does the spreading
+            parts = [part.parts[0] if part.op == "spread" else part for part in parts]
     if op == "mul" and len(after) == 2 and min(after) > 1:
         shapes = [t.array.shape for t in inputs]
         if shapes[0] == (after[0], 1) and shapes[1] in ((after[1],), (1, after[1])):

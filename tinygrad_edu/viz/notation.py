@@ -41,7 +41,8 @@ class Formula:
 
 # MathJax knows no escapes inside \text, so these characters are set in math mode, between runs of text.
 _ESCAPES = {character: "\\" + character for character in "_%&#${}"} | {
-    "\\": r"{\backslash}", "<": r"{\lt}", ">": r"{\gt}", "^": r"{\wedge}", "~": r"{\sim}", "∂": r"{\partial}",
+    "\\": r"{\backslash}", "<": r"{\lt}", ">": r"{\gt}", "^": r"{\wedge}", "~": r"{\sim}",
+    "∂": r"{\partial}",
 }  # fmt: skip
 _SPECIAL = re.compile("([" + re.escape("".join(_ESCAPES)) + "])")
 _SUPERSCRIPTS = str.maketrans("0123456789−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻")
@@ -49,7 +50,7 @@ _INFIX = {
     "add": ("+", "+", Binding.SUM), "sub": ("−", "-", Binding.SUM),
     "mul": ("·", r"\cdot", Binding.PRODUCT), "matmul": ("@", r"\mathbin{@}", Binding.PRODUCT),
     "outer": ("⊗", r"\otimes", Binding.PRODUCT), "div": ("/", "/", Binding.PRODUCT),
-    "floor_divide": ("//", r"\mathbin{//}", Binding.PRODUCT), "remainder": ("%", r"\bmod", Binding.PRODUCT),
+    "floor_divide": ("//", r"\mathbin{//}", Binding.PRODUCT), "remainder": ("%", r"\mathbin{\%}", Binding.PRODUCT),
     "eq": ("=", "=", Binding.COMPARISON), "ne": ("≠", r"\ne", Binding.COMPARISON),
     "lt": ("<", r"\lt", Binding.COMPARISON), "le": ("≤", r"\le", Binding.COMPARISON),
     "gt": (">", r"\gt", Binding.COMPARISON), "ge": ("≥", r"\ge", Binding.COMPARISON),
@@ -140,6 +141,8 @@ def apply(op: str, *parts: Formula) -> Formula:
             return made(f"{a.text}ᵀ", rf"{{{a.latex}}}^{{\top}}", Binding.POWER)
         case "sqrt", (a,):
             return made(f"√{a.held(Binding.ATOM).text}", rf"\sqrt{{{a.latex}}}", Binding.POWER)
+        case "exp", (a,) if a.op == "log_softmax":
+            return call("softmax", *a.parts)
         case "abs", (a,):
             return made(f"|{a.text}|", rf"\left|{a.latex}\right|")
         case "keep", (a, mask):

@@ -1,0 +1,145 @@
+"""The chain rule node by node, as backward() applies it. All the paths through a node are one group."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from tinygrad_edu.graph import Node
+from tinygrad_edu.viz.chain import page
+from tinygrad_edu.viz.chain.page import BLANK, EQUALS, PLUS
+from tinygrad_edu.viz.chain.paths import MOST_PATHS, Working
+from tinygrad_edu.viz.chain.replay import Numbers, numbers, pushed
+from tinygrad_edu.viz.chain.symbols import Link, Symbols
+from tinygrad_edu.viz.notation import ONE, Binding, Formula, number
+
+FIRST, LAST = 4, 8  # of a long pass, the nodes to show at each end
+MOST_USES = 3  # of a node on the way
+MOST_TERMS = 6  # of the final sum
+
+Row = tuple[list[Formula], Numbers]
+"""A term of the final sum: how it is written, and its value."""
+
+
+def node_by_node(symbols: Symbols) -> Working:
+    """The gradient of each node on the way, and then the sum that gives the target's."""
+    replay = symbols.replay
+    paths = replay.count_paths()
+    text = "One path leads from {} back to {}."
+    parts = [symbols.output, symbols.wrt]
+    if paths > 1:
+        text = "{} paths lead from {} back to {}" + (", too many to list." if paths > MOST_PATHS else ".")
+        text += " All those through a node are grouped in its gradient."
+        parts.insert(0, page.count(paths))
+    blocks = [page.paragraph(text + " Node by node, as backward() goes:", *parts), _trail(symbols)]
+
+    links = [link for node in replay.targets for link in symbols.links_to(node)]
+    rows, scale = _terms(symbols, links)
+    terms = [value for _, value in rows]
+    if len(rows) > 1 or np.size(terms[0]) < math.prod(replay.shape):
+        text = "Each place that {} goes to gives one term. The largest come first:"
+        table = [[PLUS if i else BLANK, *cells] for i, (cells, _) in enumerate(rows)]
+        table.append(
+            [EQUALS, page.derivative(symbols.output, symbols.target), *[BLANK] * (len(table[0]) - 4)]
+        )
+        table[-1] += [EQUALS, page.shown(np.sum(terms, axis=0))]
+        blocks += [page.paragraph(text, symbols.target), page.table(table)]
+    return Working(blocks, terms, scale)
+
+
+def _trail(symbols: Symbols) -> Formula:
+    stops = [node for node in symbols.replay.nodes[1:] if node not in symbols.inline]
+    skipped = len(stops) - FIRST - LAST
+    if skipped < 2:
+        return page.table([row for node in stops for row in _equation(symbols, node)])
+    first, last = (
+        [row for node in part for row in _equation(symbols, node)] for part in (stops[:FIRST], stops[-LAST:])
+    )
+    gap = [page.GAP, BLANK, page.phrase("{} more nodes", page.count(skipped))]
+    return page.table([*first, gap, *last])
+
+
+def _equation(symbols: Symbols, node: Node) -> list[list[Formula]]:
+    """A node's gradient as the sum of its shares, one to a row."""
+    links = symbols.links_to(node)
+    shares = [_share(symbols, link) for link in links[:MOST_USES]]
+    if len(links) > MOST_USES:
+        shares[-1] = page.phrase("{} more shares", page.count(len(links) - MOST_USES + 1))
+    rows = [[BLANK, PLUS, share] for share in shares]
+    rows[0][:2] = [page.derivative(symbols.output, symbols.of(node)), EQUALS]
+    rows[-1] += [EQUALS, page.shown(symbols.replay.grad(node))]
+    return rows
+
+
+def _share(symbols: Symbols, link: Link) -> Formula:
+    top = link[0].node
+    return symbols.rule(
+        link, ONE if top is symbols.replay.root else page.derivative(symbols.output, symbols.of(top))
+    )
+
+
+def _terms(symbols: Symbols, links: list[Link]) -> tuple[list[Row], Numbers]:
+    """The terms that add up to the target's gradient, with the small ones taken together."""
+    position = symbols.position
+    shares = [numbers(link[-1].share.array) for link in links]
+    if position is not None:
+        shares = [np.array(share.flat[position]) for share in shares]
+    order = np.argsort([-np.abs(share).sum() for share in shares], kind="stable")
+    listed, others = np.split(order, [MOST_TERMS if len(order) > MOST_TERMS + 1 else len(order)])
+    rows: list[Row] = []
+    scale = np.zeros_like(shares[0])
+    for i in listed:
+        split = _elements(symbols, links[i], shares[i], max(1, MOST_TERMS // len(listed)))
+        rows += split[0] if split else [_row(_whole(symbols, links[i]), shares[i])]
+        scale = scale + (split[1] if split else np.abs(shares[i]))
+    if len(others):
+        rest = np.array([shares[i] for i in others])
+        rows.append(_row(page.phrase("{} more shares", page.count(len(others))), rest.sum(0)))
+        scale = scale + np.abs(rest).sum(0)
+    return rows, scale
+
+
+def _elements(symbols: Symbols, link: Link, share: Numbers, most: int) -> tuple[list[Row], float] | None:
+    """One element's share as Σ ∂output/∂z[k] · ∂z[k]/∂target, with the size of its terms, if it is that."""
+    if share.size != 1:
+        return None
+    top, unit = link[0].node, np.zeros(symbols.replay.shape)
+    unit.flat[symbols.position or 0] = 1
+    column = pushed(link, unit)
+    if column is None or not column.size:
+        return None
+    slopes, g = column.ravel(), numbers(link[0].upstream.array).ravel()
+    reached = np.flatnonzero(slopes) if slopes.size > 1 else np.arange(1)
+    products = g[reached] * slopes[reached]
+    scale = np.abs(products).sum()
+    if not reached.size or not symbols.replay.agree(products.sum(), share, scale):
+        return None
+    order = np.argsort(-np.abs(products), kind="stable")
+    listed, others = np.split(order, [most if len(order) > most + 1 else len(order)])
+    rows = []
+    for i in listed:
+        k = reached[i]
+        z = page.element(symbols.of(top), top.shape, k)
+        slope = page.product(page.derivative(symbols.output, z), page.derivative(z, symbols.target))
+        if math.prod(top.shape) == unit.size == 1:  # two uses by one node differ only in their formulas
+            slope = _share(symbols, link)
+        rows.append(
+            _row(slope, np.full(share.shape, products[i]), page.product(number(g[k]), number(slopes[k])))
+        )
+    if len(others):
+        label = page.phrase("{} more elements of {}", page.count(len(others)), symbols.of(top))
+        rows.append(_row(label, np.full(share.shape, products[others].sum())))
+    return rows, scale
+
+
+def _whole(symbols: Symbols, link: Link) -> Formula:
+    """A share that is not taken apart."""
+    share = _share(symbols, link)
+    if symbols.position is None:
+        return share
+    return page.element(share.held(Binding.ATOM), symbols.replay.shape, symbols.position)
+
+
+def _row(label: Formula, value: Numbers, factors: Formula | None = None) -> Row:
+    return [label, *([EQUALS, factors] if factors else [BLANK, BLANK]), EQUALS, page.shown(value)], value

@@ -1,0 +1,136 @@
+"""Sentences, tables and matrices, each laid out as text and as LaTeX."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from tinygrad_edu.backend import Shape
+from tinygrad_edu.viz.chain.replay import Numbers
+from tinygrad_edu.viz.notation import Binding, Formula, call, number, words
+
+WIDTH = 96
+"""Lines are kept to this many characters where they can be."""
+
+FEW = 10
+"""A tensor with at most this many elements is written out, and so is a Jacobian with this many a side."""
+
+BLANK, EQUALS, PLUS, TIMES = Formula("", ""), Formula("=", "="), Formula("+", "+"), Formula("·", r"\cdot")
+GAP = Formula("⋮", r"\vdots")
+
+
+def joined(parts: Iterable[Formula], text: str = "", latex: str = " ") -> Formula:
+    """The parts side by side, with a separator."""
+    parts = list(parts)
+    return Formula(text.join(part.text for part in parts), latex.join(part.latex for part in parts))
+
+
+def phrase(template: str, *parts: Formula) -> Formula:
+    """Words on one line, with a formula in place of each `{}`."""
+    pairs = zip(template.split("{}"), (*parts, BLANK), strict=True)
+    return joined(piece for text, part in pairs for piece in (words(text) if text else BLANK, part))
+
+
+def paragraph(template: str, *parts: Formula) -> Formula:
+    """A phrase that is broken into lines, since LaTeX does not wrap."""
+    lines: list[tuple[str, list[Formula]]] = []
+    waiting = iter(parts)
+    for word in template.split():
+        own = [next(waiting) for _ in range(word.count("{}"))]
+        if lines:
+            longer = f"{lines[-1][0]} {word}", lines[-1][1] + own
+            if len(phrase(longer[0], *longer[1]).text) <= WIDTH:
+                lines[-1] = longer
+                continue
+        lines.append((word, own))
+    return joined([phrase(line, *own) for line, own in lines], "\n", r" \\ ")
+
+
+def table(rows: Sequence[Sequence[Formula]], indent: bool = True) -> Formula:
+    """Cells in columns. A cell may have several lines, and a row may stop short."""
+    columns = list(itertools.zip_longest(*rows, fillvalue=BLANK))
+    widths = [max(len(line) for cell in column for line in cell.text.split("\n")) for column in columns]
+    text = [
+        "  " * indent + " ".join(piece.ljust(width) for piece, width in zip(line, widths)).rstrip()
+        for row in rows
+        for line in itertools.zip_longest(*[cell.text.split("\n") for cell in row], fillvalue="")
+    ]
+    body = r" \\[1em] ".join(" & ".join(cell.latex for cell in row) for row in rows)
+    latex = rf"\begin{{array}}{{{'l' * len(columns)}}} {body} \end{{array}}"
+    return Formula("\n".join(text), r"\quad" * indent + latex)
+
+
+def fits(block: Formula) -> bool:
+    """Whether no line is too wide."""
+    return max(map(len, block.text.split("\n"))) <= WIDTH
+
+
+def page(blocks: Iterable[Formula]) -> Formula:
+    """Paragraphs and tables, one below the other."""
+    whole = joined(blocks, "\n\n", r" \\ \\ ")
+    return Formula(whole.text, rf"\begin{{array}}{{l}} {whole.latex} \end{{array}}")
+
+
+def derivative(top: Formula, bottom: Formula) -> Formula:
+    """∂top/∂bottom."""
+    latex = rf"\dfrac{{\partial {top.latex}}}{{\partial {bottom.latex}}}"
+    return Formula(f"∂{top.text}/∂{bottom.text}", latex, Binding.PRODUCT)
+
+
+def product(*factors: Formula) -> Formula:
+    """The factors with dots between them, and nothing simplified away."""
+    return joined([factor.held(Binding.PRODUCT) for factor in factors], " · ", r" \cdot ")
+
+
+def element(tensor: Formula, shape: Shape, position: int) -> Formula:
+    """`tensor[i, j]`, for a position in flattened order. A lone element needs no index."""
+    if math.prod(shape) == 1:
+        return tensor
+    index = ", ".join(map(str, np.unravel_index(position, shape)))
+    return Formula(f"{tensor.text}[{index}]", f"{tensor.latex}[{index}]")
+
+
+def count(n: int | Decimal) -> Formula:
+    """A whole number, which may be too large for a float."""
+    if n < 10**9:
+        return words(f"{int(n):,}")
+    mantissa, power = f"{n:.3e}".split("e+")
+    return Formula(f"{mantissa}e{power}", rf"{mantissa}{{\times}}10^{{{power}}}")
+
+
+def matrix(values: Numbers) -> Formula:
+    """A matrix in brackets. One element is a number, and a diagonal matrix is `diag(...)`."""
+    rows, columns = values.shape
+    if values.size == 1:
+        return number(values.item())
+    if rows == columns > 3 and not values[~np.eye(rows, dtype=bool)].any():
+        return call("diag", *map(number, values.diagonal()))
+    cells = [[number(value) for value in row] for row in values]
+    widths = [max(len(cell.text) for cell in column) for column in zip(*cells)]
+    brackets = ["[]"] if rows == 1 else ["⎡⎤", *["⎢⎥"] * (rows - 2), "⎣⎦"]
+    text = [
+        ends[0] + "  ".join(cell.text.rjust(width) for cell, width in zip(row, widths)) + ends[1]
+        for row, ends in zip(cells, brackets)
+    ]
+    body = r" \\ ".join(" & ".join(cell.latex for cell in row) for row in cells)
+    return Formula("\n".join(text), rf"\begin{{bmatrix}} {body} \end{{bmatrix}}")
+
+
+def shown(values: Numbers) -> Formula:
+    """A tensor's numbers if they are few, and otherwise its shape and its norm."""
+    if 0 < values.size <= FEW and sum(n > 1 for n in values.shape[:-1]) <= 1:
+        return matrix(values.reshape(-1, values.shape[-1] if values.ndim else 1))
+    largest = np.abs(values).max(initial=0)  # divided out, so that the squares cannot underflow
+    norm = largest * np.linalg.norm(values / largest) if 0 < largest < math.inf else largest
+    return phrase("[{}, norm {}]", size(values.shape), number(norm))
+
+
+def size(shape: Shape) -> Formula:
+    """`3×4`, or `3 numbers`."""
+    if len(shape) == 1:
+        return words(f"{shape[0]} numbers")
+    return joined([words(str(n)) for n in shape], "×", r"{\times}")

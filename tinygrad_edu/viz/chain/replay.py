@@ -1,0 +1,155 @@
+"""Goes through a backward pass again without changing anything, and measures its rules."""
+
+from __future__ import annotations
+
+import decimal
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tinygrad_edu import graph, provenance
+from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.grad_mode import enable_grad, no_grad
+from tinygrad_edu.graph import Edge, Node
+from tinygrad_edu.memory import SMALL
+from tinygrad_edu.tensor import Tensor
+
+Numbers: TypeAlias = NDArray[Any]
+
+_COUNTING = decimal.Context(Emax=decimal.MAX_EMAX)  # exact integers would make counting quadratic
+
+
+def numbers(array: Array) -> Numbers:
+    """A copy on the host, in float64."""
+    return np.array(xp.download(array), dtype=np.float64)
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """One edge as the walk took it: `upstream`, the gradient of `node`, became `share`."""
+
+    node: Node
+    edge: Edge
+    upstream: Tensor
+    share: Tensor
+    summed: bool  # whether the walk had to undo a broadcast
+
+    @property
+    def source(self) -> Node:
+        """The node that gets the share."""
+        return self.edge[0]
+
+    def reads(self) -> list[Tensor]:
+        """The tensors that the rule reads, cut off from the graph."""
+        with no_grad():
+            return [graph._read(self.node, saved, self.upstream, True) for saved in self.edge[2]]
+
+    def apply(self, g: Tensor, reads: list[Tensor] | None = None) -> Tensor:
+        """The share that another gradient would give."""
+        return graph._fit(self.edge[1](g, *(reads or self.reads())), self.source)
+
+
+class Replay:
+    """The part of a backward pass that leads from `output` to `wrt`."""
+
+    def __init__(self, output: Tensor, wrt: Tensor) -> None:
+        self.root = output._node()
+        self.nodes = graph.ancestors([self.root], wrt._is)  # youngest first
+        self.targets = [node for node in self.nodes if wrt._is(node)]
+        self.shape = wrt.array.shape
+        self.uses: dict[Node, list[Step]] = defaultdict(list)
+        self.grads = {self.root: output._filled(1)}
+        if self.nodes:
+            _check_kept(self.nodes)
+            outer, graph.mode.on_step = graph.mode.on_step, self._see
+            try:
+                graph.walk(dict(self.grads), wrt._is, rehearsal=True)
+            finally:
+                graph.mode.on_step = outer
+        self.gradient = np.zeros(self.shape)
+        for node in self.targets:
+            self.gradient += self.grad(node)
+        dtypes = {wrt.array.dtype, *[node.dtype for node in self.nodes]}
+        self.eps = max(float(np.finfo(dtype).eps) for dtype in dtypes)
+
+    def _see(self, node: Node, edge: Edge, g: Tensor, result: Tensor, share: Tensor, total: Tensor) -> None:
+        self.uses[edge[0]].append(Step(node, edge, g, share, result.array.size > share.array.size))
+        self.grads[edge[0]] = total
+
+    def grad(self, node: Node) -> Numbers:
+        """The gradient of a node."""
+        return numbers(self.grads[node].array)
+
+    def count_paths(self) -> decimal.Decimal:
+        """How many paths there are. A node has as many as all its users together."""
+        paths = {self.root: decimal.Decimal(1)}
+        with decimal.localcontext(_COUNTING):
+            for node in self.nodes[1:]:
+                paths[node] = sum([paths[step.node] for step in self.uses[node]], decimal.Decimal())
+            return sum([paths[node] for node in self.targets], decimal.Decimal())
+
+    def agree(self, a: Numbers, b: Numbers, scale: Numbers | float) -> bool:
+        """Whether two sums differ only by rounding, when their terms' sizes add up to `scale`."""
+        close = (np.abs(a - b) <= min(64 * self.eps, 4e-3) * scale) & np.isfinite(scale)
+        return bool(np.all(close | (a == b) | (np.isnan(a) & np.isnan(b))))
+
+
+def _check_kept(nodes: list[Node]) -> None:
+    on_the_way = set(nodes)
+    for node in nodes:
+        if any(
+            value.array is None for source, _, saved in node.edges if source in on_the_way for value in saved
+        ):
+            raise RuntimeError(
+                f"explain needs the values that {node.op!r} used ({provenance.describe(node.site)}), but "
+                f"backward() frees those with over {SMALL} elements. Call explain before backward(), or "
+                "write backward(retain_graph=True)."
+            )
+
+
+def pulled(steps: Sequence[Step], g: Numbers, reads: list[Tensor] | None = None) -> Numbers:
+    """What a run of steps makes of the gradient `g`. `reads` replaces the reads of a single step."""
+    tensor = _like(g, steps[0].upstream)
+    with no_grad():
+        for step in steps:
+            tensor = step.apply(tensor, reads)
+    return numbers(tensor.array)
+
+
+def jacobian(steps: Sequence[Step]) -> Numbers:
+    """The Jacobian of a run of steps, between flattened tensors. Row i is what unit vector i becomes."""
+    rows = [pulled(steps, unit).ravel() for unit in np.eye(math.prod(steps[0].node.shape))]
+    return np.array(rows).reshape(len(rows), math.prod(steps[-1].source.shape))
+
+
+def pushed(steps: Sequence[Step], change: Numbers) -> Numbers | None:
+    """How the steps' first node moves when their last source moves by `change`: Jacobian times vector.
+
+    A rule is linear in g, so differentiating it by g gives this in one pass, however large the tensors are.
+    A rule that computes outside tensor ops can only be measured row by row: if it is large, this is None.
+    """
+    shape = steps[0].node.shape
+    if math.prod(shape) > 1:
+        g = share = steps[0].upstream._filled(1).requires_grad_()
+        try:
+            with enable_grad():
+                for step in steps:
+                    share = step.apply(share)
+            seeds = {share._root(): _like(change, share)}
+            (moved,) = graph.walk(seeds, g._is, rehearsal=True).values()
+            return numbers(moved.array)
+        except (RuntimeError, TypeError, ValueError):
+            if math.prod(shape) > SMALL:
+                return None
+    moving = change.ravel() != 0  # so that an infinite slope elsewhere does not make NaN
+    return np.reshape(jacobian(steps)[:, moving] @ change.ravel()[moving], shape)
+
+
+def _like(values: Numbers, tensor: Tensor) -> Tensor:
+    array = tensor.array
+    return Tensor._wrap(xp.upload(values.reshape(array.shape).astype(array.dtype), xp.device_of(array)))

@@ -1,0 +1,154 @@
+"""Decides which nodes the chain rule stops at, and what to call them.
+
+A textbook writes ∂z/∂w for z = w·x + b, with no stop at w·x. So a short expression that the learner did not
+name is written out where it is used, and its steps join their neighbours' in one factor: a link.
+"""
+
+from __future__ import annotations
+
+import math
+from operator import attrgetter
+from typing import TypeAlias
+
+import numpy as np
+
+from tinygrad_edu.graph import Node
+from tinygrad_edu.viz.chain import page
+from tinygrad_edu.viz.chain.replay import Replay, Step, numbers, pulled
+from tinygrad_edu.viz.formula import constant, is_number, name_reads, trace
+from tinygrad_edu.viz.names import distinct, name_nodes
+from tinygrad_edu.viz.notation import Binding, Formula, apply, call, infix, symbol
+
+Link: TypeAlias = tuple[Step, ...]
+"""The steps from one stop down to the next."""
+
+_OPERATORS = {"add", "sub", "mul", "div", "matmul"}
+_ARITHMETIC = _OPERATORS | {"neg", "pow", "transpose"}
+_PICKS = {"slice", "index", "gather"}
+_MOST_OPS = 4  # in an expression that is written out
+_MOST_ENTRIES = 12  # in the glossary
+
+
+class Symbols:
+    """The names in one explanation. It notes which were used, so that they can be listed at the end."""
+
+    def __init__(self, replay: Replay, wrt: Node, position: int | None) -> None:
+        self.replay, self.position = replay, position
+        nodes, reads = _everything([replay.root, wrt])
+        names = name_nodes({*nodes, *reads})
+        names.setdefault(replay.root, "output")
+        for node in (wrt, *replay.targets):
+            names.setdefault(node, "wrt")
+        self.learners = set(names)
+        self.inline: dict[Node, int] = {}  # with the number of ops in the expression
+        for node in nodes:
+            if node in names or is_number(node):
+                continue
+            ops = 1 + sum(self.inline.get(source, 0) for source, _, _ in node.edges)
+            if ops <= _MOST_OPS and len(replay.uses.get(node, ())) <= 1 and self._reads_well(node):
+                self.inline[node] = ops
+            else:
+                names[node] = node.op
+        self.names = distinct(names)
+        for node, name in self.names.items():
+            if node.edges and node not in self.learners and name == node.op:
+                self.names[node] += "#1"  # so that the result of tanh does not look like the function
+        self.used = set(replay.nodes[:1])
+        self.output = symbol(self.names[replay.root])
+        self.wrt = symbol(names[wrt] if len(replay.targets) > 1 else self.names[wrt])
+        self.target = self.wrt if position is None else page.element(self.wrt, replay.shape, position)
+
+    def _reads_well(self, node: Node) -> bool:
+        if node.op in _ARITHMETIC:
+            return True
+        return math.prod(node.shape) == len(node.edges) == 1 and (node.op not in _PICKS or self._picks(node))
+
+    def _picks(self, node: Node) -> bool:
+        """Whether the node is one element of a tensor, and the replay can tell which."""
+        source = node.edges[0][0]
+        return node.op in _PICKS and math.prod(node.shape) == 1 and {node, source} <= self.replay.grads.keys()
+
+    def of(self, node: Node) -> Formula:
+        """The node's name, its number, or the expression that made it."""
+        if node in self.names:
+            self.used.add(node)
+            return symbol(self.names[node])
+        return self.definition(node) if node.edges else constant(node.value)
+
+    def definition(self, node: Node) -> Formula:
+        """The op that made the node, applied to its inputs."""
+        if len(node.edges) > 4:
+            return call(node.op, self.of(node.edges[0][0]), Formula("…", r"\dots"))
+        parts = [self.of(source) for source, _, _ in node.edges]
+        if self._picks(node):
+            source = node.edges[0][0]
+            step = next(step for step in self.replay.uses[source] if step.node is node)
+            whole = parts[0].held(Binding.ATOM)
+            return page.element(whole, source.shape, int(pulled([step], np.ones(1)).argmax()))
+        return infix(node.op, *parts) if node.op in _OPERATORS else apply(node.op, *parts)
+
+    def links_to(self, node: Node) -> list[Link]:
+        """The links that end at a node, one for each use of it."""
+        links = []
+        for step in self.replay.uses[node]:
+            steps = [step]
+            while steps[0].node in self.inline:
+                steps.insert(0, self.replay.uses[steps[0].node][0])
+            links.append(tuple(steps))
+        return links
+
+    def slope(self, link: Link) -> Formula:
+        """The link's symbol, ∂top/∂bottom."""
+        bottom = self.target if link[-1].source in self.replay.targets else self.of(link[-1].source)
+        return page.derivative(self.of(link[0].node), bottom)
+
+    def rule(self, link: Link, upstream: Formula) -> Formula:
+        """What the link's rules make of `upstream`."""
+        for step in link:
+            upstream = trace(step.node, step.edge, upstream, self.reads(step))
+            if step.summed:
+                upstream = call("sum", upstream)
+        return upstream
+
+    def reads(self, step: Step) -> list[Formula]:
+        """A symbol for each tensor that the step's rule reads."""
+        return name_reads(
+            step.node,
+            step.edge,
+            lambda node: self.of(node) if node in self.names or node in self.inline else None,
+        )
+
+    def glossary(self) -> list[Formula]:
+        """The forward pass, as far as it was mentioned: how each symbol was made, and its value."""
+        listed = [
+            node
+            for node in sorted(self.used, key=lambda node: (bool(node.edges), node.order))
+            if math.prod(node.shape) <= page.FEW or (node.edges and node not in self.learners)
+        ]
+        if not listed:
+            return []
+        rows = [self._entry(node) for node in listed[:_MOST_ENTRIES]]
+        if len(listed) > _MOST_ENTRIES:
+            rows[-2:] = [[page.GAP], self._entry(listed[-1])]
+        return [page.paragraph("From the forward pass:"), page.table(rows)]
+
+    def _entry(self, node: Node) -> list[Formula]:
+        row = [self.of(node)]
+        if node.edges:
+            row += [page.EQUALS, self.definition(node)]
+        if math.prod(node.shape) <= page.FEW:
+            row += [page.EQUALS, page.shown(numbers(node.value))]
+        return row
+
+
+def _everything(roots: list[Node]) -> tuple[list[Node], set[Node]]:
+    """The nodes behind `roots`, constants too, oldest first, and the masks and labels that rules read."""
+    nodes = list(dict.fromkeys(roots))
+    seen, reads = set(nodes), set[Node]()
+    for node in nodes:
+        for source, _, saved in node.edges:
+            reads.update(value.node for value in saved if value.node and not value.node.edges)
+            if source not in seen:
+                seen.add(source)
+                nodes.append(source)
+    return sorted(nodes, key=attrgetter("order")), reads
