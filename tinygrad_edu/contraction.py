@@ -89,7 +89,8 @@ def _contract(a: Tensor, of_a: Labels, b: Tensor, of_b: Labels, needed: set[str]
     b, of_b = _sum_out(b, of_b, shared | (needed - set(of_a)))
     batch, inner = sorted(shared & needed), sorted(shared - needed)
     rows, columns = [i for i in of_a if i not in shared], [i for i in of_b if i not in shared]
-    product = _grouped(a, of_a, batch, rows, inner) @ _grouped(b, of_b, batch, inner, columns)
+    left, right = _grouped(a, of_a, batch, rows, inner), _grouped(b, of_b, batch, inner, columns)
+    product = left @ right if inner else left * right
     return product.reshape([*map(in_a.get, batch + rows), *map(in_b.get, columns)]), batch + rows + columns
 
 

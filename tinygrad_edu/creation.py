@@ -10,6 +10,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, devices, dtypes, xp
+from tinygrad_edu.backend.cpu import QUIET
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.errors import ShapeError
 from tinygrad_edu.ops.arguments import sizes
@@ -27,12 +28,15 @@ class Options(TypedDict, total=False):
     requires_grad: bool
     pin_memory: bool  # only a hint about speed, which has no effect here
     name: str | None
+    out: Tensor | None
 
 
 def create(
     make: Callable[[NumpyDType, devices.device], Array], usual: NumpyDType, options: Options
 ) -> Tensor:
     """A leaf around `make(dtype, device)`. `usual` is its dtype unless the options name one."""
+    if (target := options.get("out")) is not None:
+        usual = target.array.dtype
     return _leaf(
         make(dtypes.resolve(options.get("dtype"), usual), devices.resolve(options.get("device"))), options
     )
@@ -46,7 +50,23 @@ def _leaf(array: Array, options: Options) -> Tensor:
                 f"Unsupported keyword {min(unknown)!r}. These work: dtype, device, requires_grad."
             )
         out._name, out.requires_grad = options.get("name"), options.get("requires_grad", False)
+        if (target := options.get("out")) is not None:
+            return store(out, target)
     return out
+
+
+def store(result: Tensor, out: Tensor) -> Tensor:
+    """Write a result to an `out=` argument. An empty one takes the result's shape."""
+    if result.requires_grad:
+        raise RuntimeError("out= cannot carry a gradient. Assign the result to a variable instead.")
+    if out.numel() == 0:
+        out.data = out._filled(0, result.shape)
+    if out.shape != result.shape or (result.is_floating_point() and not out.is_floating_point()):
+        raise RuntimeError(
+            f"The result, {result.dtype} of shape {tuple(result.shape)}, does not fit out=, which is "
+            f"{out.dtype} of shape {tuple(out.shape)}."
+        )
+    return out.copy_(result)
 
 
 def shape_of(given: Sequence[Any], size: Sequence[int] | None = None) -> Shape:
@@ -87,20 +107,22 @@ def as_tensor(data: Any, dtype: Any = None, device: devices.DeviceLike | None = 
 
 def full(size: Sequence[int], fill_value: float | Tensor, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value everywhere."""
-    shape, value = shape_of((size,)), fill_value.item() if isinstance(fill_value, Tensor) else fill_value
-    return create(
-        lambda dtype, device: xp.full(shape, scalar(value, dtype), device), dtypes.of_number(value), options
-    )
+    value = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
+    return _full(shape_of((size,)), value, dtypes.of_number(value), options)
+
+
+def _full(shape: Shape, value: float, usual: NumpyDType, options: Options) -> Tensor:
+    return create(lambda dtype, device: xp.full(shape, scalar(value, dtype), device), usual, options)
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros: `zeros(2, 3)` or `zeros((2, 3))`."""
-    return full(shape_of(sizes, size), 0.0, **options)
+    return _full(shape_of(sizes, size), 0, dtypes.default, options)
 
 
 def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones: `ones(2, 3)` or `ones((2, 3))`."""
-    return full(shape_of(sizes, size), 1.0, **options)
+    return _full(shape_of(sizes, size), 1, dtypes.default, options)
 
 
 def empty(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
@@ -152,8 +174,8 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Unpack[Opt
 
 def linspace(start: Any, end: Any, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    values = np.linspace(float(start), float(end), operator.index(steps))
-    return create(lambda dtype, device: xp.upload(values.astype(dtype), device), dtypes.default, options)
+    values = QUIET.copy().run(np.linspace, float(start), float(end), operator.index(steps))
+    return create(lambda dtype, device: Tensor._infer(values, dtype, device), dtypes.default, options)
 
 
 def _progression(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, overload
 
-from tinygrad_edu.creation import tensor
+from tinygrad_edu.creation import store, tensor
 from tinygrad_edu.errors import ShapeError
 from tinygrad_edu.ops.operands import Operand
 from tinygrad_edu.tensor import Tensor
@@ -16,20 +16,9 @@ def _binary(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
     def function(input: Operand, *args: Any, out: Tensor | None = None, **options: Any) -> Tensor:
         result = method(_first(input, *args, *options.values()), *args, **options)
-        if out is None:
-            return result
-        if result.requires_grad:
-            raise RuntimeError(f"{method.__name__}: out= cannot carry a gradient. Write y = ... instead.")
-        if out.numel() == 0:
-            out.data = out._filled(0, result.shape)
-        if out.shape != result.shape or (result.is_floating_point() and not out.is_floating_point()):
-            raise RuntimeError(
-                f"{method.__name__} gives {result.dtype} of shape {tuple(result.shape)}, which does not fit "
-                f"out=, {out.dtype} of shape {tuple(out.shape)}."
-            )
-        return out.copy_(result)
+        return result if out is None else store(result, out)
 
-    function.__name__ = function.__qualname__ = method.__name__
+    function.__name__ = function.__qualname__ = method.__name__  # where pickle will find it
     function.__doc__ = f"{method.__doc__}\n\nIt takes the arguments of `Tensor.{method.__name__}`, and `out`."
     return function
 

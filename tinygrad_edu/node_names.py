@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from tinygrad_edu.graph import Node
 
 _RENAMED = {
+    "adaptive_avg_pool2d": "AdaptiveAvgPool2DBackward0",
+    "avg_pool2d": "AvgPool2DBackward0",
     "batch_norm": "NativeBatchNormBackward0",
     "clamp_max": "ClampBackward1",
     "clamp_min": "ClampBackward1",
@@ -19,9 +21,9 @@ _RENAMED = {
     "inverse": "LinalgInvExBackward0",
     "l1_loss": "MeanBackward0",
     "layer_norm": "NativeLayerNormBackward0",
+    "log1p": "Log1PBackward0",
     "max_pool2d": "MaxPool2DWithIndicesBackward0",
-    "avg_pool2d": "AvgPool2DBackward0",
-    "norm": "LinalgVectorNormBackward0",
+    "pad": "ConstantPadNdBackward0",
     "relu6": "HardtanhBackward0",
     "reshape": "ViewBackward0",
     "svd": "LinalgSvdBackward0",
@@ -45,6 +47,8 @@ def pytorch_name(node: Node) -> str:
             return f"{node.op.title()}Backward1"
         case "sub" if numbers[0]:
             return "RsubBackward1"
+        case "div" if numbers[0]:
+            return "MulBackward0"  # by the reciprocal
         case "pow" if not numbers[1]:
             return "PowBackward2" if numbers[0] else "PowBackward1"
         case "matmul" if ndims == (1, 2):
@@ -57,5 +61,7 @@ def pytorch_name(node: Node) -> str:
             return "ViewBackward0" if len(inputs) == 3 else "UnsafeViewBackward0"
         case "slice" if len(node.shape) != ndims[0]:
             return "SelectBackward0" if len(node.shape) < ndims[0] else "UnsqueezeBackward0"
-    usual = "".join(word[:1].upper() + word[1:] for word in node.op.split("_")) + "Backward0"
+        case name if name[0].isupper():  # an autograd.Function
+            return f"{name}Backward"
+    usual = node.op.title().replace("_", "") + "Backward0"
     return _RENAMED.get(node.op, usual)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.arguments import axes, numpy_spelling
+from tinygrad_edu.ops.operands import floating
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -20,12 +21,12 @@ class Activations:
 
     def tanh(self: Tensor) -> Tensor:
         """The hyperbolic tangent, which squashes into (-1, 1)."""
-        x = self._floating()
+        x = floating(self)
         return record("tanh", xp.tanh(x.array), (x, lambda g, y: g * (1 - y * y), OUTPUT))
 
     def sigmoid(self: Tensor) -> Tensor:
         """1 / (1 + exp(-x)), which squashes into (0, 1)."""
-        x = self._floating()
+        x = floating(self)
         one = x.array.dtype.type(1)
         value = xp.divide(one, xp.add(one, xp.exp(xp.negative(x.array))))
         return record("sigmoid", value, (x, lambda g, y: g * (y * (1 - y)), OUTPUT))

@@ -8,8 +8,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from tinygrad_edu.backend import Shape
+from tinygrad_edu.ops.operands import AnyTensor, not_a_tensor
 
 Dims: TypeAlias = int | Sequence[int] | None
+_SEQUENCES = (tuple, list, range)
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -36,8 +38,8 @@ def axes(dim: Dims, ndim: int) -> Shape:
 
 def sizes(given: Sequence[Any]) -> Shape:
     """Integers that were passed either one by one or as one sequence."""
-    if len(given) == 1 and (isinstance(given[0], Sequence) or getattr(given[0], "ndim", 0) > 0):
-        given = given[0]
+    if len(given) == 1 and type(first := given[0]) is not int:
+        given = first if isinstance(first, _SEQUENCES) or getattr(first, "ndim", 0) > 0 else given
     return tuple(map(operator.index, given))
 
 
@@ -54,6 +56,24 @@ def numpy_spelling(op: F) -> F:
             for theirs, ours in (("axis", "dim"), ("keepdims", "keepdim")):
                 if theirs in options and ours not in options:
                     options[ours] = options.pop(theirs)
-        return op(*args, **options)
+        try:
+            return op(*args, **options)
+        except AttributeError:
+            if args and not isinstance(args[0], AnyTensor):
+                raise not_a_tensor(args[0]) from None
+            raise
 
     return cast(F, call)
+
+
+def as_function(method: F) -> F:
+    """A method as a function whose first argument is called `input`."""
+
+    @functools.wraps(method, ("__name__", "__doc__"))
+    def function(input: Any, *args: Any, **options: Any) -> Any:
+        if not isinstance(input, AnyTensor):
+            raise not_a_tensor(input)
+        return method(input, *args, **options)
+
+    function.__module__, function.__qualname__ = "tinygrad_edu", method.__name__  # where pickle will find it
+    return cast(F, function)

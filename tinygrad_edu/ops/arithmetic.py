@@ -130,7 +130,8 @@ def _rounded_quotient(a: Tensor, b: Tensor, rounding_mode: str) -> Tensor:
                       (a, lambda g: g._filled(0)),
                       (b, lambda g: g._filled(0)))  # fmt: skip
     if rounding_mode == "trunc":
-        return a.abs() // b.abs() * (a.sign() * b.sign())
+        size = (a / b).abs().floor() if a.array.dtype.kind == "f" else a.abs() // b.abs()
+        return (-size).where((a < 0) != (b < 0), size)
     raise RuntimeError(f"rounding_mode must be None, 'floor' or 'trunc', not {rounding_mode!r}.")
 
 

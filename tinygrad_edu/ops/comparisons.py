@@ -61,7 +61,10 @@ class Comparisons:
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __invert__(self: Tensor) -> Tensor:
-        return self._wrap(xp.invert(self.array))
+        result = self._wrap(xp.invert(self.array))
+        if mode.on_op:
+            mode.on_op("not", result, [self])
+        return result
 
     def isnan(self: Tensor) -> Tensor:
         """Where an element is NaN."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import builtins
 import functools
+import itertools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,7 +84,7 @@ class Conversion:
         for target in targets:
             if isinstance(target, AnyTensor):
                 device, dtype = target.device, target.dtype
-            elif isinstance(target, devices.device | str | int):
+            elif isinstance(target, (devices.device, str, int)):
                 device = target
             elif target is not None:
                 dtype = target
@@ -174,10 +176,21 @@ def _parsed(data: Any, wanted: NumpyDType | None, first: Any) -> Array:
         raise ShapeError(f"The rows of a tensor must all have the same length. NumPy says: {error}") from None
     if array.dtype.kind not in "fiub":
         dtypes.public(array.dtype)
-    from_python = type(first) in (float, int, bool) or isinstance(first, list | tuple | range)
-    if wanted is None and from_python and array.dtype.kind == "f":
-        return QUIET.copy().run(array.astype, dtypes.default)
-    return array
+    if (
+        wanted is not None
+        or array.dtype.kind != "f"
+        or not isinstance(data, float | list | tuple)
+        or isinstance(first, np.ndarray)
+    ):
+        return array
+    numbers: Iterable[Any] = [data]
+    for _ in array.shape:
+        numbers = itertools.chain.from_iterable(numbers)
+    kinds = {kind for kind in set(map(type, numbers)) if issubclass(kind, float | np.floating)}
+    widest = max(
+        (dtypes.default if kind is float else np.dtype(kind) for kind in kinds), default=dtypes.default
+    )
+    return QUIET.copy().run(array.astype, widest)
 
 
 def _gathered(data: Any, place: devices.device) -> Array:

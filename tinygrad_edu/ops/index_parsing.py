@@ -7,20 +7,45 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_edu.backend import devices, dtypes, xp
+from tinygrad_edu.backend import dtypes, xp
 from tinygrad_edu.ops.operands import AnyTensor
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
 
 ALL = slice(None)
+_NESTED = (list, tuple, slice, range, np.ndarray, AnyTensor, type(None), type(...))
+_PLAIN = (int, type(None))
 Picks: TypeAlias = "list[Tensor | None]"
 """For each leading axis, an int64 tensor of positions, or None to take the whole axis."""
 
 
 def parse(x: Tensor, index: Any) -> tuple[tuple[Any, ...] | None, Picks]:
     """Split an index into a view (None if it is all of x) and the picks from that view, as PyTorch does."""
-    parts = [_part(x, part) for part in _as_tuple(index)]
+    given = index if type(index) is tuple else _as_tuple(index)
+    if _is_view(given):
+        return given, []
+    parts = [_part(x, part) for part in given]
+    kinds = {part.array.dtype.kind if isinstance(part, AnyTensor) else type(part) for part in parts}
+    if kinds == {int}:
+        return tuple(parts), []
+    if kinds == {"i"} and len(parts) <= x.array.ndim:
+        return None, parts
+    return _spelt_out(x, parts)
+
+
+def _is_view(parts: tuple[Any, ...]) -> bool:
+    """Whether these are plain integers, None and slices with no step, which NumPy reads as PyTorch does."""
+    for part in parts:
+        if type(part) is slice:
+            if part.step is not None or type(part.start) not in _PLAIN or type(part.stop) not in _PLAIN:
+                return False
+        elif type(part) not in _PLAIN:
+            return False
+    return True
+
+
+def _spelt_out(x: Tensor, parts: list[Any]) -> tuple[tuple[Any, ...] | None, Picks]:
     used = sum(_axes_used(part) for part in parts)
     if used > x.array.ndim or sum(part is ... for part in parts) > 1:
         raise IndexError(f"Too many indices for a tensor of shape {x.array.shape}.")
@@ -47,9 +72,8 @@ def parse(x: Tensor, index: Any) -> tuple[tuple[Any, ...] | None, Picks]:
 def _as_tuple(index: Any) -> tuple[Any, ...]:
     if isinstance(index, tuple):
         return index
-    nested = (list, tuple, slice, range, np.ndarray, AnyTensor, type(None), type(...))
     # PyTorch reads a short list of sequences, such as x[[rows, columns]], as a tuple.
-    if type(index) is list and len(index) < 32 and any(isinstance(part, nested) for part in index):
+    if type(index) is list and len(index) < 32 and any(isinstance(part, _NESTED) for part in index):
         if all(isinstance(part, AnyTensor) and part.array.ndim == 0 for part in index):
             raise IndexError("A list of 0-d tensors is ambiguous. Write x[stack(items)] or x[i, j].")
         return tuple(index)
@@ -60,6 +84,8 @@ def _part(x: Tensor, part: Any) -> Any:
     """One part of an index as an int, a slice of ints, None, Ellipsis, or a tensor on x's device."""
     if type(part) is int or part is None or part is ...:
         return part
+    if isinstance(part, AnyTensor):
+        return _tensor_part(x, part)
     if type(part) is slice:
         ends = [end if end is None else operator.index(end) for end in (part.start, part.stop, part.step)]
         if ends[2] is not None and ends[2] <= 0:
@@ -67,26 +93,31 @@ def _part(x: Tensor, part: Any) -> Any:
         return slice(*ends)
     if isinstance(part, np.integer):
         return int(part)
-    device = xp.device_of(x.array)
     if type(part) is range:
         part = np.arange(part.start, part.stop, part.step)
-    if isinstance(part, list | tuple | bool | np.bool_) or xp.is_array(part):
-        empty_list = isinstance(part, list | tuple) and not part
-        part = x._wrap(x._infer(part, dtypes.int64 if empty_list else None, device))
-    if not isinstance(part, AnyTensor) or part.array.dtype.kind == "f":
-        raise IndexError(
-            f"An index must hold integers or booleans, not {getattr(part, 'dtype', type(part).__name__)}. "
-            "For a tensor of whole numbers, call .long()."
-        )
-    return _tensor_part(part, device)
+    if not (isinstance(part, list | tuple | bool | np.bool_) or xp.is_array(part)):
+        raise _not_an_index(type(part).__name__)
+    empty_list = isinstance(part, list | tuple) and not part
+    return _tensor_part(x, x._wrap(x._infer(part, dtypes.int64 if empty_list else None, x.device)))
 
 
-def _tensor_part(part: Tensor, device: devices.device) -> Tensor | int:
-    if part.array.dtype.kind == "i" and part.array.ndim == 0:
-        return int(part)
-    if device is devices.CPU and xp.device_of(part.array) is not device:
+def _tensor_part(x: Tensor, part: Tensor) -> Tensor | int:
+    array = part.array
+    if array.dtype.kind == "i" and array.ndim == 0:
+        return int(part.item())
+    if array.dtype is dtypes.INT64 and type(array) is type(x.array):
+        return part
+    if array.dtype.kind == "f":
+        raise _not_an_index(part.dtype)
+    if part.is_cuda and not x.is_cuda:
         raise RuntimeError("A tensor on the cpu cannot take an index from cuda:0. Write x[index.cpu()].")
-    return part.to(device, dtypes.int64 if part.array.dtype.kind == "i" else dtypes.bool_)
+    return part.to(device=x.device, dtype=dtypes.int64 if array.dtype.kind == "i" else dtypes.bool_)
+
+
+def _not_an_index(kind: object) -> IndexError:
+    return IndexError(
+        f"An index must hold integers or booleans, not {kind}. For a tensor of whole numbers, call .long()."
+    )
 
 
 def _axes_used(part: Any) -> int:

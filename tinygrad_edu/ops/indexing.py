@@ -18,14 +18,14 @@ from tinygrad_edu.ops.operands import NUMBERS, AnyTensor, Operand, scalar
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
 
+_OPERANDS = (AnyTensor, *NUMBERS)
+
 
 class Indexing:
     def __getitem__(self: Tensor, index: Any) -> Tensor:
         """Integers and slices give a view. Tensors, lists and masks give a copy."""
         if type(index) is int:
             return self._slice((index,))
-        if type(index) is tuple and {*map(type, index)} == {int}:
-            return self._slice(index)
         view, picks = parse(self, index)
         x = self if view is None else self._slice(view)
         return x._take("index", picks) if picks else x
@@ -54,14 +54,14 @@ class Indexing:
         )
 
     def __setitem__(self: Tensor, index: Any, value: Any) -> None:
-        if isinstance(value, list | tuple) or xp.is_array(value):
+        if not isinstance(value, _OPERANDS):
             value = self._wrap(self._infer(value, self.dtype, self.device))
-        if _is_mask_of(self, index) and (isinstance(value, NUMBERS) or self._operand(value).array.ndim == 0):
+        if _is_mask_of(self, index) and (isinstance(value, NUMBERS) or value.array.ndim == 0):
             trailing = (1,) * (self.array.ndim - index.array.ndim)
-            self.masked_fill_(index.to(self.device).reshape(index.array.shape + trailing), value)
+            mask = index.reshape(index.array.shape + trailing) if trailing else index
+            self.masked_fill_(mask.to(device=self.device), value)
             return
-        plain = type(index) is int or (type(index) is tuple and {*map(type, index)} == {int})
-        view, picks = (index if type(index) is tuple else (index,), []) if plain else parse(self, index)
+        view, picks = parse(self, index)
         target = self if view is None else self._slice(view)
         if not picks:
             target.copy_(value)
@@ -100,6 +100,8 @@ class Indexing:
     @numpy_spelling
     def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
         """Pick along `dim`: for a matrix and dim=1, out[i][j] = self[i][index[i][j]]."""
+        if index.array.ndim < self.array.ndim == 1:
+            return self.gather(dim, index.reshape(1)).reshape(())
         _check_index("gather", self, dim, index)
         return self._gather("gather", dim, index.long())
 
@@ -112,6 +114,7 @@ class Indexing:
         self: Tensor, dim: int, index: Tensor, src: Operand | None = None, *, value: float | None = None
     ) -> Tensor:
         """A copy with `src` written along `dim`: for dim=1, out[i][index[i][j]] = src[i][j]."""
+        index = index.reshape(1) if index.array.ndim < self.array.ndim == 1 else index
         _check_index("scatter", self, dim, index)
         source = self._operand(value if src is None else src)
         if source.array.ndim:
@@ -126,8 +129,9 @@ class Indexing:
     def nonzero(self: Tensor, *, as_tuple: Literal[False] = False) -> Tensor: ...
     def nonzero(self: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
         """The positions of the elements that are not 0: a row for each, or a tensor for each dimension."""
-        positions = tuple(map(self._wrap, xp.nonzero(self.array)))
-        return positions if as_tuple else stack(positions, 1)
+        ndim = self.array.ndim
+        positions = tuple(map(self._wrap, xp.nonzero(self.array if ndim else self.flatten().array)))
+        return positions if as_tuple else stack(positions, 1)[:, :ndim]
 
     def __len__(self: Tensor) -> int:
         if self.array.ndim == 0:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from tinygrad_edu.backend import dtypes, xp
+from tinygrad_edu.backend import Array, dtypes, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.ops.arguments import Dims, axis, numpy_spelling, sizes
@@ -120,11 +120,11 @@ class Joining:
 
     def tril(self: Tensor, diagonal: int = 0) -> Tensor:
         """Keep the lower triangle of each matrix, up to `diagonal`, and zero the rest."""
-        return self._keep(_diagonals("tril", self) <= diagonal)
+        return _triangle("tril", xp.less_equal, self, diagonal)
 
     def triu(self: Tensor, diagonal: int = 0) -> Tensor:
         """Keep the upper triangle of each matrix, from `diagonal`, and zero the rest."""
-        return self._keep(_diagonals("triu", self) >= diagonal)
+        return _triangle("triu", xp.greater_equal, self, diagonal)
 
     def diag(self: Tensor, diagonal: int = 0) -> Tensor:
         """A matrix with this vector on a diagonal, or that diagonal of this matrix."""
@@ -137,9 +137,10 @@ class Joining:
         return self._filled(0, (shape[0] + abs(diagonal),) * 2).index_put((i + row, i + column), self)
 
 
-def _diagonals(op: str, x: Tensor) -> Tensor:
-    """For each place in a matrix, its column minus its row."""
+def _triangle(op: str, compare: Callable[[Array, Array], Array], x: Tensor, diagonal: int) -> Tensor:
+    """Keep the places whose column minus row passes the comparison with `diagonal`."""
     if x.array.ndim < 2:
         raise ShapeError(f"{op} takes a matrix or a batch of them, not shape {x.array.shape}.")
     rows, columns = x.array.shape[-2:]
-    return x._positions(columns) - x._positions(rows, 0, 2)
+    kept = x._wrap(compare(x._positions(columns).array, (x._positions(rows, 0, 2) + diagonal).array))
+    return record(op, xp.keep(x.array, kept.array), (x, lambda g, kept: g._keep(kept), kept))

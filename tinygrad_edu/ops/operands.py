@@ -9,6 +9,7 @@ import numpy as np
 from tinygrad_edu.backend import devices, dtypes, xp
 from tinygrad_edu.backend.cpu import QUIET
 from tinygrad_edu.backend.dtypes import NumpyDType
+from tinygrad_edu.graph import mode
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -19,10 +20,29 @@ NUMBERS: tuple[type[float], ...] = (float, int, np.floating, np.integer, np.bool
 
 def scalar(number: Any, dtype: NumpyDType) -> Any:
     """A number as a NumPy scalar, which arrays on every device accept."""
-    return dtype.type(number) if -6e4 < number < 6e4 else QUIET.copy().run(dtype.type, number)
+    if -6e4 < number < 6e4:
+        return dtype.type(number)
+    if dtype == "float16" and 65504 < abs(number) < np.inf:
+        raise OverflowError(f"{number} is too large for float16. Call .float() on the tensor first.")
+    return QUIET.copy().run(dtype.type, number)
+
+
+def not_a_tensor(value: object) -> TypeError:
+    """The error for `exp(2)` and `sum([1, 2])`."""
+    return TypeError(f"Expected a tensor, but got {type(value).__name__}. Make it one with tensor(...).")
+
+
+def floating(x: Tensor) -> Tensor:
+    """The tensor, or its integers as floats."""
+    try:
+        return x if x.array.dtype.kind == "f" else x._cast(dtypes.default)
+    except AttributeError:
+        raise not_a_tensor(x) from None
 
 
 class Operands:
+    _floating = floating
+
     def _pair(self: Tensor, other: Operand) -> tuple[Tensor, Tensor]:
         """This tensor and another operand, in the dtype that PyTorch would give their result."""
         if not isinstance(other, AnyTensor):
@@ -51,11 +71,9 @@ class Operands:
         if self.array.dtype == dtype:
             return self
         twin = self._wrap(xp.astype(self.array, dtype))
+        if mode.on_op:
+            mode.on_op("cast", twin, [self])
         return twin._stand_for(self._node()) if self.requires_grad else twin
-
-    def _floating(self: Tensor) -> Tensor:
-        """This tensor, or its integers as floats."""
-        return self if self.array.dtype.kind == "f" else self._cast(dtypes.default)
 
     def _filled(self: Tensor, value: float, shape: tuple[int, ...] | None = None) -> Tensor:
         """A new tensor with this one's dtype and device, and by default its shape."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from tinygrad_edu import return_types
 from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend.cpu import QUIET
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.arguments import Dims, axes, axis, numpy_spelling
 from tinygrad_edu.ops.operands import AnyTensor
@@ -74,7 +75,10 @@ class Ordering:
             return self.argmax()
         if not descending:
             return self._wrap(xp.argsort(self.array, d))
-        return (self.size(d) - 1 - self.detach().flip(d).argsort(d)).flip(d)
+        # Sort the reversed row and read it backwards, so that ties still come in their first order.
+        backwards = (*[slice(None)] * d, slice(None, None, -1))
+        order = xp.view(xp.argsort(xp.view(self.array, backwards), d), backwards)
+        return self._wrap(xp.subtract(np.int64(self.array.shape[d] - 1), order))
 
     @numpy_spelling
     def sort(self: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
@@ -85,11 +89,13 @@ class Ordering:
     @numpy_spelling
     def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
         """The `k` largest (or smallest) elements along `dim`, in order, and their indices."""
-        order = self.argsort(dim, largest)
-        size = order.size(dim) if order.ndim else 1
+        size = self.size(dim) if self.array.ndim else 1
         if not 0 <= k <= size:
             raise RuntimeError(f"topk: k = {k} is out of range for a dimension of size {size}.")
-        order = order.narrow(dim, 0, k).clone() if order.ndim else order
+        if self.array.ndim == 0 or (k == 1 and largest):
+            order = self.argmax(dim, True)
+        else:
+            order = self.argsort(dim, largest).narrow(dim, 0, k).clone()
         return return_types.topk(self._gather("topk", dim, order), order)
 
     def bincount(self: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
@@ -114,7 +120,7 @@ class Ordering:
         """Count the elements in equal bins, or between the given edges. It has no gradient."""
         values, given, weights = map(_on_host, (self, bins, weight))
         limits = None if range is None else (range[0], range[1])
-        counted = np.histogram(values, given, limits, density, weights)
+        counted = QUIET.copy().run(np.histogram, values, given, limits, density, weights)
         return return_types.histogram(
             *(self._wrap(self._from_data(part, self.dtype, self.device)) for part in counted)
         )

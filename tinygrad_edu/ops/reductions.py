@@ -58,6 +58,8 @@ class Reductions:
         if isinstance(dim, bool):
             return self.var(None, dim, keepdim)
         x = _floats("var", self)
+        if x.array.dtype == "float16":
+            return x.float().var(dim, unbiased, keepdim, correction=correction).half()
         shape, along = x.array.shape, axes(dim, x.array.ndim)
         n = max(0, math.prod([shape[i] for i in along]) - (unbiased if correction is None else correction))
         gaps = x - x.mean(along, True)
@@ -88,7 +90,7 @@ class Reductions:
         if math.isinf(p):
             return x.abs().amax(dim, keepdim) if p > 0 else x.abs().amin(dim, keepdim)
         if p == 0:
-            return x.sign().abs().sum(dim, keepdim)
+            return (x != 0).sum(dim, keepdim, dtype=x.dtype)
         return (
             x.abs().sum(dim, keepdim) if p == 1 else _root((x.abs()._keep(x != 0) ** p).sum(dim, keepdim), p)
         )
@@ -139,14 +141,14 @@ class Reductions:
     def any(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether some element is not 0."""
         found = self.bool()
-        if found.array.size == 0:
-            return found.sum(dim, keepdim) > 0
-        return found.amax(dim, keepdim)
+        found = found.amax(dim, keepdim) if found.array.size else found.sum(dim, keepdim) > 0
+        return found.byte() if self.array.dtype == "uint8" else found  # as in PyTorch, whose masks were uint8
 
     @numpy_spelling
     def all(self: Tensor, dim: Dims = None, keepdim: bool = False) -> Tensor:
         """Whether no element is 0."""
-        return ~(~self.bool()).any(dim, keepdim)
+        found = ~(~self.bool()).any(dim, keepdim)
+        return found.byte() if self.array.dtype == "uint8" else found
 
 
 def line_up(reduced: Tensor, shape: Shape, along: Shape) -> Tensor:

@@ -209,12 +209,12 @@ class Shapes:
 def _resolve(x: Tensor, shape: Shape) -> Shape:
     """Fill in a size of -1, and check the number of elements."""
     count, known = x.array.size, math.prod(shape)
-    if shape.count(-1) == 1 and known < 0 and count % known == 0:
-        shape = tuple([count // -known if n == -1 else n for n in shape])
-    if math.prod(shape) != count or min(shape, default=0) < 0:
-        raise mismatch(
-            "reshape", [x.array.shape, shape], f"The new shape must hold exactly {count} elements."
-        )
+    if known < 0 and count % known == 0 and shape.count(-1) == 1:
+        at = shape.index(-1)
+        shape, known = (*shape[:at], count // -known, *shape[at + 1 :]), count
+    if known != count or (shape and min(shape) < 0):
+        advice = f"The new shape must hold exactly {count} elements."
+        raise mismatch("reshape", [x.array.shape, shape], advice)
     return shape
 
 

@@ -1,0 +1,46 @@
+"""No public name escapes the comparison with PyTorch."""
+
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.parity.table import TABLE
+from tests.tensor.surface import NAMESPACES, find, public_names
+
+ROWS = "\n".join(row for rows in TABLE.values() for row in rows)
+TRAINING = Path(__file__).with_name("test_training.py").read_text()
+PREFIXES = {"": "T.", "Tensor": ".", "nn.Module": ".", "nn": "nn.", "nn.functional": "F."}
+
+# Names that PyTorch lacks, keeps elsewhere, or gives another meaning.
+OURS = {
+    "": {"compile"},
+    "nn": {"MLP"},
+    "autograd": {"GradcheckError", "is_anomaly_enabled"},
+    "cuda": {"get_float32_matmul_precision", "set_float32_matmul_precision"},
+}
+# PyTorch's CPU build has no answer for these.
+GPU_ONLY = {"cuda", "get_device_name", "synchronize"}
+
+
+def is_compared(namespace, name):
+    if namespace.startswith("optim") and f'("{name}", ' in TRAINING:
+        return True
+    if not namespace and name in ("save", "load"):
+        return f"tinygrad_edu.{name}(" in TRAINING
+    is_method = not namespace and name in public_names("Tensor")  # then the method runs the same code
+    prefix = "." if is_method else PREFIXES.get(namespace, namespace + ".")
+    return re.search(re.escape(prefix + name) + r"\b", ROWS)
+
+
+@pytest.mark.parametrize("namespace", NAMESPACES)
+def test_every_name_is_in_the_table(namespace):
+    names = public_names(namespace) - OURS.get(namespace, set()) - GPU_ONLY
+    assert sorted(name for name in names if not is_compared(namespace, name)) == []
+
+
+@pytest.mark.parametrize("namespace", NAMESPACES)
+def test_every_name_is_pytorchs(namespace):
+    names = public_names(namespace) - OURS.get(namespace, set())
+    assert sorted(name for name in names if not hasattr(find(torch, namespace), name)) == []

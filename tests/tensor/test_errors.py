@@ -1,0 +1,106 @@
+"""A mistake gets an error that names the cause and the mend, and NumPy's warnings stay inside."""
+
+import math
+import warnings
+
+import pytest
+
+import tinygrad_edu as torch
+
+MISTAKES = [
+    ("x + torch.ones(2)", RuntimeError, r"add: the shapes \(2, 3\) and \(2,\).*unsqueeze"),
+    ("x @ x", RuntimeError, r"matmul: the shapes \(2, 3\) and \(2, 3\).*3 columns"),
+    ("x.mm(x[0])", RuntimeError, "two matrices"),
+    ("x.view(4, -1)", RuntimeError, "exactly 6 elements"),
+    ("x.T.view(-1)", RuntimeError, r"\.reshape"),
+    ("torch.cat([x, x.T])", RuntimeError, r"cat: the shapes \(2, 3\) and \(3, 2\)"),
+    ("torch.stack(x, x)", TypeError, r"stack\(\[a, b\]\)"),
+    ("x.sum(2)", IndexError, "from -2 to 1"),
+    ("x.split(0)", RuntimeError, "at least 1"),
+    ("x.backward()", RuntimeError, r"shape \(2, 3\).*sum\(\)\.backward"),
+    ("n.sum().backward()", RuntimeError, "requires_grad=True"),
+    ("y = (x * x).sum(); y.backward(); y.backward()", RuntimeError, "retain_graph=True"),
+    ("y = x.exp(); y += 1; y.sum().backward()", RuntimeError, r"after 'exp'.*x = x \+ y"),
+    ("x -= 1", RuntimeError, "no_grad"),
+    ("x[0] = 1", RuntimeError, "no_grad"),
+    ("n /= 2", RuntimeError, r"\.float\(\)"),
+    ("y = x[0] * 1; y += x", RuntimeError, "cannot change a tensor's shape"),
+    ("n[:1].expand(3).zero_()", RuntimeError, r"clone\(\)"),
+    ("n.mean()", RuntimeError, r"x\.float\(\)\.mean"),
+    ("n.requires_grad_()", RuntimeError, r"\.float\(\)"),
+    ("n ** -1", RuntimeError, r"\.float\(\)"),
+    ("n // 0", ZeroDivisionError, "by zero"),
+    ("x.half() / 1e5", OverflowError, r"\.float\(\)"),
+    ("x.item()", RuntimeError, r"\.tolist\(\)"),
+    ("x.cpu().numpy()", RuntimeError, r"detach\(\)\.numpy\(\)"),
+    ("x[x]", IndexError, r"\.long\(\)"),
+    ("x[::-1]", ValueError, "flip"),
+    ("x[n > 0]", IndexError, r"mask of shape \(3,\)"),
+    ("x.gather(1, n[None] - 1).tolist()", IndexError, "index -1 is out of bounds"),
+    ("x.masked_fill(n, 0)", RuntimeError, r"mask\.bool\(\)"),
+    ("x + [1, 2, 3]", TypeError, r"tensor\(\.\.\.\)"),
+    ("torch.sqrt(2)", TypeError, r"got int.*tensor\(\.\.\.\)"),
+    ("torch.sum([1, 2])", TypeError, r"got list.*tensor\(\.\.\.\)"),
+    ("torch.abs(-1.5)", TypeError, r"got float.*tensor\(\.\.\.\)"),
+    ("torch.tensor([[1, 2], [3]])", ValueError, "same length"),
+    ("torch.tensor(['a'])", TypeError, "Convert it to numbers"),
+    ("torch.Tensor(2, 3)", TypeError, r"empty\(2, 3\)"),
+    ("torch.zeros(2, layout=None)", TypeError, "'layout'"),
+    ("torch.add(x, 1, out=x.detach())", RuntimeError, "cannot carry a gradient"),
+    ("torch.add(n, 0.5, out=n)", RuntimeError, "does not fit out="),
+    ("torch.multinomial(-x, 1).tolist()", RuntimeError, "not negative"),
+    ("torch.einsum('ij,jk->ik', x, x)", RuntimeError, r"\(2, 3\) and \(2, 3\).*'j'"),
+    ("torch.einsum('ijk', x)", RuntimeError, r"'ijk'.*\(2, 3\)"),
+    ("torch.einsum('...ijk', x)", RuntimeError, r"\(2, 3\)"),
+    ("torch.einsum('ij->k', x)", RuntimeError, "after the arrow"),
+    ("torch.einsum('ij,j', x)", RuntimeError, "2 operands"),
+    ("torch.einsum('i1', x)", RuntimeError, "letters"),
+    ("torch.linalg.norm(x, 3)", RuntimeError, "no order 3"),
+    ("x.svd().U.sum().backward()", RuntimeError, "S only"),
+    ("torch.set_printoptions(profile='long')", ValueError, "'full'"),
+    *[
+        (name, AttributeError, "docs/pytorch.md")
+        for name in (
+            "torch.fft",
+            "x.unfold",
+            "torch.linalg.eig",
+            "torch.backends.mkl",
+            "torch.accelerator.Stream",
+        )
+    ],
+]
+
+
+@pytest.mark.parametrize(("source", "kind", "words"), MISTAKES, ids=[source for source, _, _ in MISTAKES])
+def test_a_mistake_is_explained_and_changes_nothing(source, kind, words):
+    x, n = torch.ones(2, 3, requires_grad=True), torch.arange(3)
+    with pytest.raises(kind, match=words):
+        exec(source, {"torch": torch, "x": x, "n": n})
+    assert (x.tolist(), n.tolist()) == ([[1] * 3] * 2, [0, 1, 2])
+
+
+SINGULAR = [
+    "x / 0", "0 / x", "x * x", "x ** x", "x ** -1.5", "x % 0", "x.exp()", "x.log()", "x.sqrt()", "x.tan()",
+    "x.sigmoid()", "x.softmax(0)", "x.logsumexp(0)", "x.sum()", "x.mean()", "x.var()", "x.std()", "x.norm(3)",
+    "x @ x", "x.cumsum(0)", "x.half()", "x * x.long()", "x * x.isclose(-x)", "x.round(decimals=2)",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("copies", [0, 1, 20000])
+@pytest.mark.parametrize("source", SINGULAR)
+def test_numpy_warnings_stay_inside(source, copies, dtype):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        values = [0, -1, 1e300, 1e-300, math.inf, -math.inf, math.nan]
+        x = torch.tensor(values, dtype=dtype).repeat(copies).requires_grad_()
+        y = eval(source, {"x": x})
+        y.sum().backward()
+        repr(y)
+    assert not caught
+
+
+def test_making_tensors_warns_of_nothing():
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        torch.linspace(0, 1e6, 3, dtype=torch.half), torch.linspace(0, math.inf, 3), torch.full((1,), 1e300)
+        torch.tensor([math.nan], dtype=torch.long), torch.ones(1).histogram(2, range=(5, 6), density=True)
+    assert not caught
