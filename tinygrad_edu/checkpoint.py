@@ -3,6 +3,7 @@
 The tensors are the file's entries. How they nest, and all else, is JSON in its metadata: docs/checkpoints.md.
 """
 
+import contextlib
 import errno
 import json
 import math
@@ -256,7 +257,8 @@ def _write_atomically(data: bytes, path: str | os.PathLike[str]) -> None:
         ) from None  # the name that the caller knows
     finally:
         temporary.unlink(missing_ok=True)
-    if os.name == "posix":  # the new name is on the disk only once its folder is
+    # The new name is on the disk only once its folder is. Windows and some network drives cannot sync one.
+    with contextlib.suppress(OSError):
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

@@ -200,6 +200,7 @@ def test_an_empty_fraction_is_pointed_out():
         (lambda: list(DataLoader(Subset(numbered(), [10]))), IndexError, "10"),
         (lambda: list(DataLoader(numbered(), sampler=[10])), IndexError, "10"),
         (lambda: default_collate([torch.ones(2), torch.ones(3)]), RuntimeError, "collate_fn"),
+        (lambda: default_collate([np.ones(2), np.ones(3)]), RuntimeError, r"\(2,\) and \(3,\)"),
         (lambda: default_collate([[1], [1, 2]]), RuntimeError, "collate_fn"),
         (lambda: default_collate([None]), TypeError, "NoneType"),
     ],

@@ -1,8 +1,10 @@
 """Finds the op that makes the first NaN or infinity, in the forward pass or in the backward pass."""
 
 import sys
+from collections.abc import Callable
 from contextlib import ContextDecorator
 from types import FrameType
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +12,8 @@ from tinygrad_edu import graph, provenance
 from tinygrad_edu.backend import xp
 from tinygrad_edu.graph import Edge, Node, mode
 from tinygrad_edu.tensor import Tensor
+
+Observers: TypeAlias = tuple[Callable[[str, Tensor, list[Tensor]], None] | None, graph.Observer | None]
 
 
 class set_detect_anomaly:
@@ -22,7 +26,7 @@ class set_detect_anomaly:
         pass
 
     def __exit__(self, *exception: object) -> None:
-        _switch(self._outer)
+        mode.on_op, mode.on_step = self._outer
 
 
 class detect_anomaly(ContextDecorator):
@@ -39,13 +43,13 @@ class detect_anomaly(ContextDecorator):
 
     def __init__(self, check_nan: bool = True) -> None:
         self._wanted = check_nan
-        self._outer: list[bool] = []
+        self._outer: list[Observers] = []
 
     def __enter__(self) -> None:
         self._outer.append(_switch(self._wanted))
 
     def __exit__(self, *exception: object) -> None:
-        _switch(self._outer.pop())
+        mode.on_op, mode.on_step = self._outer.pop()
 
 
 def is_anomaly_enabled() -> bool:
@@ -53,12 +57,12 @@ def is_anomaly_enabled() -> bool:
     return mode.on_step is _check_step
 
 
-def _switch(on: bool) -> bool:
-    """Set the mode, and return what it was."""
-    was_on = is_anomaly_enabled()
-    if bool(on) != was_on:
+def _switch(on: bool) -> Observers:
+    """Set the mode, and return the observers that it had."""
+    outer = mode.on_op, mode.on_step
+    if bool(on) != is_anomaly_enabled():
         mode.on_op, mode.on_step = (_check_op, _check_step) if on else (None, None)
-    return was_on
+    return outer
 
 
 FINITE, INFINITE, NAN = range(3)

@@ -26,13 +26,12 @@ def default_collate(batch: Sequence[Any]) -> Any:
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
-    if isinstance(first, Tensor | np.ndarray):
-        shapes = list(dict.fromkeys(x.array.shape if isinstance(x, Tensor) else np.shape(x) for x in batch))
-        if len(shapes) > 1:
-            raise mismatch("default_collate", shapes[:2], _PAD)
-        return stack(list(batch)) if isinstance(first, Tensor) else tensor(np.array(batch))
-    if isinstance(first, np.generic):
-        return tensor(np.array(batch))
+    if isinstance(first, Tensor | np.ndarray | np.generic):
+        try:
+            return stack(list(batch)) if isinstance(first, Tensor) else tensor(np.array(batch))
+        except ValueError:
+            odd = next(x for x in batch if np.shape(x) != first.shape)
+            raise mismatch("default_collate", [first.shape, np.shape(odd)], _PAD) from None
     if isinstance(first, int | float):
         return tensor(list(batch), dtype=dtypes.float64 if isinstance(first, float) else None)
     if isinstance(first, Mapping):
