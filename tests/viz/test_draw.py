@@ -131,12 +131,12 @@ def test_large_tensors_show_what_is_known():
     h = w * 2
     loss = (h * h).sum()
     cards = read(viz.draw(loss))
-    assert cards["w"] == ["(1000,)", "value", "0 to 1e3", "mean 500", "grad", "?"]
+    assert cards["w"] == ["(1000,)", "value", "0 to 999", "mean 500", "grad", "?"]
     loss.backward(retain_graph=True)
     assert grad(read(viz.draw(loss))["h"])[1] == f"norm {np.linalg.norm(4 * np.arange(1000)):.0f}"
     loss.backward()
     cards = read(viz.draw(loss))
-    assert grad(cards["h"]) == ["not kept"]
+    assert cards["h"][-2:] == ["grad", "not kept"]
     assert grad(cards["w"]) == ["not kept"], "its .grad is the sum of two passes"
 
 
@@ -153,7 +153,7 @@ def test_new_weights_never_appear_beside_old_results(size):
     assert grad(after) == grad(before)
     w.grad = None
     (w * w).sum().backward()
-    assert grad(read(viz.draw(loss))["w"]) == (grad(before) if size == 3 else ["not kept"])
+    assert read(viz.draw(loss))["w"] == (before if size == 3 else ["(1000,)", "not kept"])
 
 
 def test_the_spiral_picture_is_the_same_after_a_step():

@@ -63,7 +63,7 @@ def test_a_result_that_is_only_an_operand_has_no_name():
         listed = [doubled.tanh()]
         return listed[0].relu()
 
-    assert names_of(forward(leaf())) == [None, None, None, None, "doubled", None, None]
+    assert names_of(forward(leaf())) == [None, None, None, None, "doubled", None, "output"]
 
 
 def test_a_reused_variable_is_numbered_on_request():
@@ -100,7 +100,8 @@ def test_a_gradient_is_named_too():
     (slope,) = autograd.grad(x.sin(), x, create_graph=True)
     assert names_of(slope)[-1] == "slope"
     x.sin().backward(create_graph=True)
-    assert names_of(x.grad)[-1] == "x.grad"
+    node = x.grad.grad_fn
+    assert name_nodes([node]) == {node: "x.grad"}
 
 
 def test_looking_for_names_runs_none_of_the_learners_code():

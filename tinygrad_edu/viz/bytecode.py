@@ -52,6 +52,9 @@ def assigned_name(site: Site) -> str | None:
         elif step.opname == "SWAP":
             above = {0: step.argval - 1, step.argval - 1: 0}.get(above, above)
             continue
+        elif step.opname == "BUILD_TUPLE" and steps[index + 1].opname == "UNPACK_SEQUENCE":
+            index, above = index + 1, step.argval - 1 - above if above < step.argval else above
+            continue  # `a, b, c, d = ...` packs the values and unpacks them, which turns them around
         elif step.opname == "JUMP_FORWARD":
             index = _index(site[0], step.argval - 1)
             continue

@@ -127,10 +127,10 @@ def _heading(card: Card) -> list[tuple[str, int, str, str]]:
         return [(title, 13, INK, "b"), *((words, 11, GREY, "") for words in details)]
     op = node.op if node.edges else ""
     written = "" if name else _expression(card)
-    title = (name, 14, INK, "b") if name else (written or op or card.kind, 13, INK, "i")
-    lines = [title, (f"{op} · {shape}" if op and (name or written) else shape, 11, GREY, "")]
+    top = (name, 14, INK, "b") if name else (written or op or card.kind, 13, INK, "i")
+    lines = [top, (f"{op} · {shape}" if op and (name or written) else shape, 11, GREY, "")]
     # The arrows do not say which operand came first.
-    if op in _OPERATORS and op not in ("add", "mul") and _infix(card) not in title[0]:
+    if op in _OPERATORS and op not in ("add", "mul") and _infix(card) not in top[0]:
         lines.append((_infix(card), 11, GREY, ""))
     return lines
 

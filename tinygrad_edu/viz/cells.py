@@ -27,6 +27,8 @@ def number(x: float, digits: int = 4) -> str:
     """A short form that Python can read back, and in which only zero reads as 0."""
     if isinstance(x, int) or not math.isfinite(x):
         return str(x)
+    if 10**digits - 0.5 <= abs(x) < 1e5:
+        return f"{x:.0f}"
     return notation.number(x, digits).text.replace("−", "-")
 
 

@@ -129,7 +129,7 @@ def _turned(tip: _Point, points: list[_Point]) -> tuple[_Point, list[_Point]]:
 
 def panel(step: Step) -> str:
     """The step's words and arithmetic, as markup."""
-    roles, symbols, bodies = [], [], []
+    roles, symbols, bodies = list[str](), list[str](), list[str]()
     for term in step.terms:
         if roles:
             roles.append(cell(""))

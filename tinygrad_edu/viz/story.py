@@ -7,7 +7,7 @@ from tinygrad_edu import graph
 from tinygrad_edu.backend import Shape
 from tinygrad_edu.graph import Edge, Node
 from tinygrad_edu.tensor import Tensor
-from tinygrad_edu.viz import cards, cells, formula, notation
+from tinygrad_edu.viz import cards, cells, formula
 from tinygrad_edu.viz.cards import Face
 from tinygrad_edu.viz.cells import NOT_COMPUTED, Grid
 from tinygrad_edu.viz.diagram import Card
@@ -74,7 +74,6 @@ class _Backward:
         self.values, self.output = values, shown[-1]
         self.cards = {card.node: card for card in shown}
         self.names = {card.node: cards.short_name(card) for card in shown if not cards.is_number(card)}
-        self.symbols = {node: notation.symbol(name) for node, name in self.names.items()}
         self.expected = Counter(source.node for card in shown for source in card.sources)
         self.arrived = Counter[Node]()
         self.sums: dict[Node, Grid] = {}
@@ -114,7 +113,7 @@ class _Backward:
         card, name = self.cards[source], self.names[source]
         arrow = self.cards[node], next(i for i, each in enumerate(node.edges) if each is edge)
         terms = [Term("", "upstream gradient", f"g = {self.derivative(node)}", self.sums[node])]
-        symbols = formula.read_symbols(node, edge, self.symbols.get)
+        symbols = formula.read_symbols(node, edge, self.names)
         for symbol, saved in dict(zip(symbols, reads)).items():
             read = self.cards.get(saved.node or node)
             if read is None or not cards.is_number(read):

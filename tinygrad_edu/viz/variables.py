@@ -38,7 +38,7 @@ def held() -> Iterator[tuple[str, Tensor | Module]]:
         for _, name, value in sorted(variables, key=lambda variable: variable[0])
         if name.isidentifier() and not name.startswith("_") and name not in _NOTEBOOK_HISTORY
     )
-    opened = set()
+    opened: set[int] = set()
     while queue:
         name, value = queue.popleft()
         if issubclass(type(value), Tensor | Module):
@@ -67,6 +67,6 @@ def _parts(value: Any, scripts: set[Any]) -> list[tuple[str, Any]]:
         return [(f"[{index}]", item) for index, item in enumerate(value)]
     if issubclass(kind, dict) and len(value) <= _LONGEST:
         return [(f"[{key!r}]", item) for key, item in value.items() if isinstance(key, str | int)]
-    if kind.__module__ in scripts:
-        return [(f".{name}", item) for name, item in getattr(value, "__dict__", {}).items()]
+    if kind.__module__ in scripts and kind.__dictoffset__:
+        return [(f".{name}", item) for name, item in object.__getattribute__(value, "__dict__").items()]
     return []
