@@ -11,7 +11,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from tests.devices.strict import functions
+from tests.devices.strict import functions, kernels
 from tests.devices.strict.array import Undefined, add_at, ndarray, traffic
 from tinygrad_edu import cuda
 from tinygrad_edu.backend import routing
@@ -22,13 +22,15 @@ _PLAIN = """
     where matmul array asarray empty full zeros arange copyto broadcast_to concatenate argsort nonzero
     may_share_memory
 """.split()  # noqa: SIM905
+_DTYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool_")
 
 CONTENTS = {
     "cupy": {
         "ndarray": ndarray,
+        "RawKernel": kernels.RawKernel,
         **{name: functions.ufunc(name) for name in functions.UFUNCS},
         **{name: getattr(functions, name) for name in _PLAIN},
-        **{name: getattr(np, name) for name in ("float16", "float32", "float64", "int64", "bool_")},
+        **{name: getattr(np, name) for name in _DTYPES},
     },
     "cupy._core": {
         "set_compute_type": functions.set_compute_type,
