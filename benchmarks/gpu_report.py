@@ -43,12 +43,16 @@ def parts(folder: Path, quick: bool) -> dict[str, Part]:
 
     tests = ["-m", "pytest", "--device=cuda", "-v", "--tb=short", "-p", "no:cacheprovider", "-m", "not slow"]
     # These folders need Graphviz, a browser or PyTorch, or have run already.
-    others = [f"--ignore=tests/{name}" for name in ("viz", "examples", "parity", "devices", "benchmarks")]
+    others = [
+        f"--ignore=tests/{name}"
+        for name in ("viz", "examples", "parity", "devices", "compiler", "benchmarks")
+    ]
     return {
-        "device-tests": Part([*tests, "tests/devices"], 70),
-        "devices": Part(benchmark("devices", "--plot", str(folder / "gpu_report.png")), 90),
-        "peers": Part(benchmark("peers", "--device", "cuda"), 200),
-        "suite": Part([*tests, "--continue-on-collection-errors", "tests", *others], 90),
+        "device-tests": Part([*tests, "tests/devices"], 60),
+        "compiler-tests": Part([*tests, "tests/compiler"], 70),
+        "devices": Part(benchmark("devices", "--plot", str(folder / "gpu_report.png")), 80),
+        "peers": Part(benchmark("peers", "--device", "cuda"), 190),
+        "suite": Part([*tests, "--continue-on-collection-errors", "tests", *others], 50),
     }
 
 

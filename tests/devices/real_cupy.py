@@ -61,6 +61,7 @@ def names_and_keywords():
                     check_function(f"{name}.{member}", getattr(fake, member), getattr(real, member))
             else:
                 check_function(name, fake, real)
+    assert parameters(cupy.RawKernel)[0][:3] == ["code", "name", "options"]
     assert parameters(cupy.add.at)[0] == ["self", "a", "indices", "b"]
     from cupy._core._routines_linalg import compute_type_to_str
 

@@ -1,0 +1,57 @@
+"""RawKernel for the strict device: it builds the CUDA source as C++ and runs the threads one by one.
+
+That tests a kernel's arithmetic and indexing. It says nothing of races, or of speed.
+"""
+
+import ctypes
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.devices.strict.array import ndarray
+
+_PRELUDE = """
+#define __global__
+#define __int_as_float(bits) __builtin_bit_cast(float, bits)
+static struct { unsigned x; } blockIdx, blockDim, threadIdx;
+extern "C" {
+"""
+_UNARY = "sqrt floor ceil rint exp log log2 log10 log1p sin cos tan tanh erf"
+_PRELUDE += "".join(f"float {name}f(float); double {name}(double);\n" for name in _UNARY.split())
+_PRELUDE += "float powf(float, float); double pow(double, double);\n}\n"
+
+
+class RawKernel:
+    def __init__(self, code, name, options=()):
+        if shutil.which("c++") is None:
+            pytest.skip("running a CUDA kernel on the strict device needs a C++ compiler")
+        parameters = re.search(rf"void {name}\((.*?)\) \{{", code)[1]
+        self._by_pointer = ["*" in parameter for parameter in parameters.split(",")]
+        names = ", ".join(parameter.split()[-1] for parameter in parameters.split(","))
+        launcher = f"""
+            extern "C" void launch(unsigned blocks, unsigned threads, {parameters}) {{
+                blockDim.x = threads;
+                for (blockIdx.x = blocks; blockIdx.x--;)  // backwards, since CUDA promises no order
+                    for (threadIdx.x = threads; threadIdx.x--;) {name}({names});
+            }}"""
+        with tempfile.TemporaryDirectory() as folder:
+            library = str(Path(folder, "kernel.so"))
+            command = ["c++", "-x", "c++", "-shared", "-fPIC", "-o", library, "-"]
+            subprocess.run(command, input=_PRELUDE + code + launcher, text=True, check=True)
+            self._launch = ctypes.CDLL(library).launch
+
+    def __call__(self, grid, block, args):
+        assert 0 < block[0] <= 1024 and 0 < grid[0] < 2**31
+        assert [type(arg) is ndarray for arg in args] == self._by_pointer, "host memory reached a kernel"
+        values = [
+            ctypes.c_void_p(arg.data.ptr)
+            if type(arg) is ndarray
+            else np.ctypeslib.as_ctypes_type(arg.dtype)(arg)
+            for arg in args
+        ]
+        self._launch(grid[0], block[0], *values)
