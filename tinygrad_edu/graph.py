@@ -17,7 +17,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import ref
 
-from tinygrad_edu import provenance
+from tinygrad_edu import node_names, provenance
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.memory import SMALL, Saved
@@ -95,9 +95,7 @@ class Node:
 
     def name(self) -> str:
         """The name that PyTorch would give this node."""
-        if not self.edges:
-            return "AccumulateGrad"
-        return "".join(word[:1].upper() + word[1:] for word in self.op.split("_")) + "Backward0"
+        return node_names.pytorch_name(self)
 
     def __repr__(self) -> str:
         return f"<{self.name()} object at {id(self):#x}>"
@@ -163,8 +161,7 @@ def walk(
             if not rehearsal:
                 if node.hooks:
                     grad = _run_hooks(node, grad)
-                if node.value is not None:
-                    node.grad, node.grad_of = grad.array, root
+                node.grad, node.grad_of = None if node.value is None else grad.array, root
             if wanted(node) if wanted else (not node.edges or node.retained):
                 results[node] = grad
             followed = False

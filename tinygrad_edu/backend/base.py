@@ -120,14 +120,17 @@ class Backend:
     def start_stream(self, seed: int) -> Any:
         return self.lib.random.default_rng(seed)
 
+    def stream(self, generator: Generator) -> Any:
+        return generator.stream(self.device, self.start_stream)
+
     def uniform(self, generator: Generator, shape: Shape, dtype: NumpyDType, _: devices.device) -> Array:
-        return generator.stream(self.device, self.start_stream).random(size=shape, dtype=dtype)
+        return self.stream(generator).random(size=shape, dtype=dtype)
 
     def normal(self, generator: Generator, shape: Shape, dtype: NumpyDType, _: devices.device) -> Array:
-        return generator.stream(self.device, self.start_stream).standard_normal(size=shape, dtype=dtype)
+        return self.stream(generator).standard_normal(size=shape, dtype=dtype)
 
     def integers(self, generator: Generator, low: int, high: int, shape: Shape, _: devices.device) -> Array:
-        return generator.stream(self.device, self.start_stream).integers(low, high, size=shape, dtype=INT64)
+        return self.stream(generator).integers(low, high, size=shape, dtype=INT64)
 
 
 def in_c_order(x: Array) -> Array:

@@ -43,7 +43,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 _add_up: Callable[..., Array] = np.add.reduce
 _BITS = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
 _SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
-_SHORT = 32  # NumPy's reductions pay for each row, so rows shorter than this are slow
+_SHORT = 64  # NumPy's reductions pay for each row, so rows shorter than this are slow
 _LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
 
 
@@ -53,13 +53,28 @@ def _ones(length: int, dtype: NumpyDType) -> Array:
 
 
 @functools.lru_cache(maxsize=1024)
-def _around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Shape] | None:
+def around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Shape] | None:
     """Sizes before, along and after neighbouring `axes`, and the reduced shape. None if they have a gap."""
     if not axes or axes[-1] - axes[0] + 1 != len(axes):
         return None
     before, after = shape[: axes[0]], shape[axes[-1] + 1 :]
     reduced = (*before, *(1,) * (len(axes) if keepdims else 0), *after)
     return math.prod(before), math.prod(shape[axes[0] : axes[-1] + 1]), math.prod(after), reduced
+
+
+def sums_by_product(before: int, along: int, after: int) -> bool:
+    """Whether a product with a vector of ones is the faster way to sum along the middle of these sizes."""
+    return before * along * after > _SMALL and 1 < along <= _LONGEST_DOT and before * after > 1
+
+
+def reduces_by_columns(before: int, along: int, after: int) -> bool:
+    """Whether to transpose many short rows before finding the extreme of each."""
+    return after == 1 and 1 < along <= _SHORT and before > max(along, 16)
+
+
+def clips_faster(x: Array, bound: Array) -> bool:
+    """Whether to use `clip`, which unlike `maximum` is vectorised for a scalar bound."""
+    return bool(bound.shape == () and x.size > 4 * _SMALL and x.dtype.kind == "f")
 
 
 class Cpu(Backend):
@@ -81,8 +96,8 @@ class Cpu(Backend):
         return np.tanh(total).astype(x.dtype, copy=False)
 
     def maximum(self, a: Array, b: Array, out: Array = None) -> Array:
-        if b.ndim == 0 and a.size > 4 * _SMALL and a.dtype.kind == "f":
-            return a.clip(b, a.dtype.type(np.inf), out=out)  # vectorised for a scalar bound, unlike maximum
+        if clips_faster(a, b):
+            return a.clip(b, a.dtype.type(np.inf), out=out)
         return np.maximum(a, b, out=out)
 
     def keep(self, x: Array, mask: Array) -> Array:
@@ -102,12 +117,14 @@ class Cpu(Backend):
     def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
         if x.dtype.char not in "fd":
             return in_c_order(super().sum(x, axes, keepdims))
-        if x.size > _SMALL and x.flags.c_contiguous and (sizes := _around(x.shape, axes, keepdims)):
+        if x.size > _SMALL and x.flags.c_contiguous and (sizes := around(x.shape, axes, keepdims)):
             before, along, after, shape = sizes
-            if along <= _LONGEST_DOT and after > 1:
-                return np.matmul(_ones(along, x.dtype), x.reshape(before, along, after)).reshape(shape)
-            if along <= _LONGEST_DOT and before > 1:
-                return np.matmul(x.reshape(before, along), _ones(along, x.dtype)).reshape(shape)
+            if sums_by_product(before, along, after):
+                ones = _ones(along, x.dtype)
+                total = (
+                    ones @ x.reshape(before, along, after) if after > 1 else x.reshape(before, along) @ ones
+                )
+                return total.reshape(shape)
         return in_c_order(_add_up(x, axes, None, None, keepdims))
 
     def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -117,9 +134,9 @@ class Cpu(Backend):
         return self._extreme(np.minimum, x, axes, keepdims)
 
     def _extreme(self, pick: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
-        if x.size > 64 and (sizes := _around(x.shape, axes, keepdims)):
+        if x.size > 64 and (sizes := around(x.shape, axes, keepdims)):
             before, along, after, shape = sizes
-            if after == 1 and along <= 2 * _SHORT and before > along:
+            if reduces_by_columns(before, along, after):
                 return pick.reduce(x.reshape(before, along).T.copy(), 0).reshape(shape)
         return in_c_order(pick.reduce(x, axes, None, None, keepdims))
 
@@ -143,7 +160,7 @@ class Cpu(Backend):
         return np.random.Generator(np.random.SFC64(seed))
 
     def permutation(self, generator: Generator, count: int, _: devices.device) -> Array:
-        return generator.stream(self.device, self.start_stream).permutation(count)
+        return self.stream(generator).permutation(count)
 
     def upload(self, host: Array, _: devices.device) -> Array:
         return np.array(host, order="C")

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend import Array, routing, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.grad_mode import enable_grad
 from tinygrad_edu.tensor import Tensor
@@ -30,8 +30,8 @@ class Optimizer:
         given: list[Any] = list(params)
         if not given:
             raise ValueError(
-                "The optimizer got an empty parameter list. Wrap a module's weights in nn.Parameter, and call "
-                "model.parameters() afresh for each optimizer."
+                "The optimizer got an empty parameter list. Wrap a module's weights in nn.Parameter, and "
+                "call model.parameters() afresh for each optimizer."
             )
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
@@ -49,12 +49,12 @@ class Optimizer:
             if not p.is_leaf:
                 raise ValueError(
                     "Can't optimize a non-leaf tensor: it was computed from another, so it gets no .grad. "
-                    "Compute it first and then call requires_grad_(), as in (randn(3) * 0.1).requires_grad_()."
+                    "Call requires_grad_() last, as in (randn(3) * 0.1).requires_grad_()."
                 )
             if id(p) in seen:
                 raise ValueError(
-                    f"A parameter of shape {tuple(p.shape)} was handed to the optimizer twice, so it would take "
-                    "two steps each time. List it once; list(dict.fromkeys(params)) drops the repeats."
+                    f"A parameter of shape {tuple(p.shape)} was handed to the optimizer twice, so it would "
+                    "take two steps. List it once; list(dict.fromkeys(params)) drops the repeats."
                 )
             seen.add(id(p))
         self.param_groups.append({**self.defaults, **param_group, "params": params})
@@ -89,18 +89,18 @@ class Optimizer:
         """An array of the parameter's state, which starts as zeros."""
         state = self.state[p]
         if name not in state:
-            state[name] = p._filled(0)
-            state[name]._memory()
+            with routing.recording(None):  # this happens once, so it is no part of a compiled step
+                state[name] = p._filled(0)
+                state[name]._memory()
         return state[name].array
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with each parameter replaced by its number."""
         params = [p for group in self.param_groups for p in group["params"]]
         numbers = {p: number for number, p in enumerate(params)}
-        return copy.deepcopy({
-            "state": {numbers[p]: self.state[p] for p in params if self.state.get(p)},
-            "param_groups": [{**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups],
-        })  # fmt: skip
+        groups = [{**group, "params": [numbers[p] for p in group["params"]]} for group in self.param_groups]
+        state = {numbers[p]: self.state[p] for p in params if self.state.get(p)}
+        return copy.deepcopy({"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take over a copy of the settings and state from `state_dict()`."""

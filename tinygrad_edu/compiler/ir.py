@@ -1,0 +1,158 @@
+"""The compiler's picture of a step: a flat list of array operations on blocks of memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+from tinygrad_edu.backend import Array, Shape
+from tinygrad_edu.backend.dtypes import NumpyDType
+
+REDUCTIONS = ("sum", "max", "min", "prod")
+RANDOM = ("uniform", "normal", "integers", "permutation")
+SCATTERS = ("put", "add_at", "scatter_add")
+
+
+class Unreplayable(Exception):
+    """Why a step has to run eagerly, and how to mend that."""
+
+
+class Kind(Enum):
+    """Who owns a buffer, and for how long."""
+
+    TEMPORARY = "lives within one call"
+    CONSTANT = "is the same on every call"
+    CAPTURED = "belongs to a tensor that outlives the call, such as a parameter"
+    NUMBERS = "is filled by Python on each call, as with the learning rate"
+    INPUT = "is handed in on each call"
+    OUTPUT = "is handed out on each call"
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A contiguous block of memory."""
+
+    kind: Kind
+    shape: Shape
+    dtype: NumpyDType
+    name: str = ""
+    array: Array = None  # the memory itself, if it is constant or captured
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def whole(self) -> Ref:
+        return Ref(self, 0, self.shape, dense_strides(self.shape))
+
+
+class Ref(NamedTuple):
+    """An array: element (i, j, ...) is at `offset + i * strides[0] + j * strides[1] + ...` in the buffer.
+
+    Strides count elements, and are 0 on axes of size 1.
+    """
+
+    buffer: Buffer
+    offset: int
+    shape: Shape
+    strides: Shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> NumpyDType:
+        return self.buffer.dtype
+
+    @property
+    def order(self) -> list[int]:
+        """The axes from the slowest in memory to the fastest."""
+        return sorted(range(len(self.shape)), key=lambda i: -abs(self.strides[i]))
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.strides == dense_strides(self.shape)
+
+    @property
+    def covers_buffer(self) -> bool:
+        """Whether it holds each of the buffer's elements exactly once."""
+        return self.size == self.buffer.size and self.pick(self.order).is_contiguous
+
+    def pick(self, axes: list[int]) -> Ref:
+        """The array with these axes in this order, at position 0 of the others."""
+        return Ref(
+            self.buffer, self.offset, tuple(self.shape[i] for i in axes), tuple(self.strides[i] for i in axes)
+        )
+
+    def at(self, axis: int, index: int) -> Ref:
+        """One position along an axis, which stays with size 1."""
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = 1, 0
+        return Ref(self.buffer, self.offset + index * self.strides[axis], tuple(shape), tuple(strides))
+
+    def unsqueezed(self, axis: int) -> Ref:
+        shape, strides = self.shape, self.strides
+        return self._replace(
+            shape=(*shape[:axis], 1, *shape[axis:]), strides=(*strides[:axis], 0, *strides[axis:])
+        )
+
+    def broadcast(self, shape: Shape) -> Ref:
+        return self._replace(shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + self.strides)
+
+
+@dataclass(eq=False)
+class Op:
+    """One call of an `xp` function, which writes its result to `out`."""
+
+    name: str
+    args: tuple[Any, ...]  # Refs, NumPy scalars, and settings such as axes
+    out: Ref | None
+    note: str = ""  # the part of the step that it belongs to
+    piece: bool = False  # it fills a part of a new buffer that no other op fills
+
+    @property
+    def inputs(self) -> list[Ref]:
+        return [arg for arg in self.args if type(arg) is Ref]
+
+    @property
+    def refs(self) -> Iterator[Ref]:
+        yield from self.inputs
+        if self.out is not None:
+            yield self.out
+
+    @property
+    def replaces_out(self) -> bool:
+        """Whether nothing is left of what the output's buffer held before."""
+        return self.out is not None and self.name not in SCATTERS and self.out.covers_buffer
+
+    @property
+    def fits_a_loop(self) -> bool:
+        """Whether no array is empty or float16, which generated code leaves to the array library."""
+        half = any(getattr(arg, "dtype", None) == "float16" for arg in (*self.args, self.out))
+        return not half and all(ref.size for ref in self.refs)
+
+    def mapped(self, change: Callable[[Ref], Ref]) -> Op:
+        """This op with each of its arrays changed."""
+        args = tuple(change(arg) if type(arg) is Ref else arg for arg in self.args)
+        return replace(self, args=args, out=None if self.out is None else change(self.out))
+
+
+def dense_strides(shape: Shape) -> Shape:
+    """The strides of an array that is laid out row by row."""
+    strides, step = [], 1
+    for size in reversed(shape):
+        strides.append(step if size > 1 else 0)
+        step *= size
+    return tuple(reversed(strides))
+
+
+def temporary(shape: Shape, dtype: NumpyDType, order: list[int] | None = None) -> Ref:
+    """A new array, whose axes lie in memory in the given order."""
+    order = list(range(len(shape))) if order is None else order
+    stored = Buffer(Kind.TEMPORARY, tuple(shape[i] for i in order), dtype).whole
+    return stored.pick([order.index(i) for i in range(len(shape))])

@@ -1,0 +1,91 @@
+"""Names a trace's arrays and divides it into sections, so that its program can be read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from tinygrad_edu.backend import xp
+from tinygrad_edu.compiler.ir import Buffer, Kind
+from tinygrad_edu.graph import Edge, Node, mode
+from tinygrad_edu.tensor import Tensor
+
+if TYPE_CHECKING:
+    from tinygrad_edu.compiler.tracing import Trace
+
+
+class Labels:
+    """Listens to the graph while a step is traced. It holds on to no tensor or node."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._labelled = 0
+        self._counts: dict[str, int] = {}
+        self._nodes: dict[int, str] = {}  # by the node's order
+        self._steps: list[tuple[range, str, str | int, Buffer | None]] = []  # a leaf goes by its id
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        mode.on_op, mode.on_step = self._forward, self._backward
+        try:
+            yield
+        finally:
+            mode.on_op = mode.on_step = None
+
+    def _pending(self) -> range:
+        start, self._labelled = self._labelled, len(self._trace.ops)
+        return range(start, self._labelled)
+
+    def _buffer(self, tensor: Tensor) -> Buffer | None:
+        buffer = None if xp.is_scalar(tensor.array) else self._trace.ref(tensor.array).buffer
+        return buffer if buffer and buffer.kind is Kind.TEMPORARY else None
+
+    def _forward(self, op: str, output: Tensor, inputs: list[Tensor]) -> None:
+        if output._grad_fn is None or self._trace.problem:
+            return
+        self._counts[op] = self._counts.get(op, 0) + 1
+        name = self._nodes[output._grad_fn.order] = f"{op}{self._counts[op]}"
+        if buffer := self._buffer(output):
+            buffer.name = buffer.name or name
+        for i in self._pending():
+            self._trace.ops[i].note = f"Forward: {name}"
+
+    def _backward(
+        self, node: Node, edge: Edge, grad: Tensor, result: Tensor, share: Tensor, total: Tensor
+    ) -> None:
+        if not self._trace.problem:
+            source = edge[0]
+            target = (
+                self._nodes.get(source.order, "input") if source.variable is None else id(source.variable)
+            )
+            self._steps.append(
+                (self._pending(), self._nodes.get(node.order, node.op), target, self._buffer(total))
+            )
+
+    def finish(self, names: dict[int, str], arguments: list[str]) -> None:
+        """Use the learner's names: those of the tensors, by id, and those of the arguments."""
+        trace = self._trace
+        for buffer, name in zip(trace.arguments, arguments):
+            buffer.name = name
+        parameters: dict[Buffer, str] = {}
+        for key, (tensor, array) in trace.captured.items():
+            buffer = trace.ref(array).buffer
+            name = names.setdefault(key, f"{'parameter' if tensor.requires_grad else 'tensor'}{len(names)}")
+            buffer.name = buffer.name or name
+            if tensor.requires_grad:
+                parameters[buffer] = name
+        for tensor, field, slot in trace.reads + trace.writes:
+            if slot is not None and not slot.name:
+                slot.name = names[id(tensor)] + (".grad" if field == "_grad" else ".new")
+        for span, op, target, total in self._steps:
+            name = target if isinstance(target, str) else names.get(target, "leaf")
+            if total is not None and not total.name:
+                total.name = f"d {name}"
+            for i in span:
+                trace.ops[i].note = f"Backward: from {op} to {name}"
+        note = "Results" if self._steps else "Forward"
+        for late in reversed(trace.ops):
+            if late.out is not None and late.out.buffer in parameters:
+                note = f"Update {parameters[late.out.buffer]}"
+            late.note = late.note or note

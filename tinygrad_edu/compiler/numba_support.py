@@ -1,0 +1,179 @@
+"""What the generated Numba loops call. Importing this imports Numba.
+
+The C library's exp, log and tanh take one number at a time, and a loop that calls them is not vectorised.
+These float32 versions have no branches, and are accurate to a few units in the last place.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.compiler import Compiler
+from numba.extending import intrinsic
+
+from tinygrad_edu.backend.cpu import ERF_POLYNOMIAL
+from tinygrad_edu.compiler.fusion import MOST_ARRAYS
+
+F = np.float32
+ZERO, ONE, TWO, HALF, INF, NAN = F(0), F(1), F(2), F(0.5), F(np.inf), F(np.nan)
+LN2_HIGH, LN2_LOW = F(0.693359375), F(np.log(2) - 0.693359375)  # the first times an exponent is exact
+_I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
+
+
+class _NoAlias(Compiler):  # type: ignore[misc]
+    """Tells LLVM that a kernel's arrays do not overlap, which it needs to know to vectorise freely."""
+
+    def define_pipelines(self) -> Any:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
+def kernel(function: Callable[..., None], dtypes: list[str], cache: bool) -> Any:
+    """Compile `function(count, *pointers)` to machine code. Division by zero gives infinity, as in NumPy."""
+    pointers = [types.CPointer(numba.from_dtype(np.dtype(name))) for name in dtypes]
+    options = {"error_model": "numpy", "cache": cache, "pipeline_class": _NoAlias}
+    return numba.cfunc(types.void(types.int64, *pointers), **options)(function)
+
+
+def _instruction(build: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda context, builder, signature, args: build(builder, *args)
+
+
+def _llvm(builder: Any, name: str, *args: Any) -> Any:
+    kind = args[0].type
+    return builder.call(
+        builder.module.declare_intrinsic(name, [kind], ir.FunctionType(kind, [kind] * len(args))), args
+    )
+
+
+_intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
+_inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
+    error_model="numpy", forceinline=True
+)
+
+
+@_intrinsic
+def select(typing: Any, condition: Any, a: Any, b: Any) -> Any:
+    """`a if condition else b`, without a branch."""
+    return a(condition, a, a), _instruction(lambda builder, *args: builder.select(*args))
+
+
+@_intrinsic
+def add_in_any_order(typing: Any, total: Any, term: Any) -> Any:
+    """An addition that may be regrouped, so that a sum can keep one total for each vector lane."""
+    return total(total, total), _instruction(lambda builder, a, b: builder.fadd(a, b, flags=("reassoc",)))
+
+
+@_intrinsic
+def call_kernel(typing: Any, table: Any, start: Any) -> Any:
+    """Call the function whose address is at `table[start]`, on the numbers that follow it.
+
+    Every call passes the most arguments that any kernel takes. In C's conventions the spare ones are unseen.
+    """
+
+    def build(builder: Any, pointer: Any, first: Any) -> None:
+        row = builder.gep(pointer, [first])
+        words = [builder.load(builder.gep(row, [_I64(i)])) for i in range(MOST_ARRAYS + 2)]
+        function = ir.FunctionType(ir.VoidType(), [_I64] * (MOST_ARRAYS + 1))
+        builder.call(builder.inttoptr(words[0], function.as_pointer()), words[1:])
+
+    return types.void(table, types.int64), _instruction(build)
+
+
+@_intrinsic
+def _polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+    """c[0] + c[1] x + c[2] x² + ..., by Horner's rule."""
+
+    def build(builder: Any, at: Any, numbers: Any) -> Any:
+        total = builder.extract_value(numbers, coefficients.count - 1)
+        for i in reversed(range(coefficients.count - 1)):
+            total = _llvm(builder, "llvm.fmuladd", total, at, builder.extract_value(numbers, i))
+        return total
+
+    return x(x, coefficients), _instruction(build)
+
+
+@_intrinsic
+def _two_to(typing: Any, n: Any) -> Any:
+    """2ⁿ for a whole n in [-126, 127]. Adding 2²³ puts n + 127 in the low bits, to shift into the exponent."""
+
+    def build(builder: Any, power: Any) -> Any:
+        bits = builder.bitcast(builder.fadd(power, _F32(2**23 + 127)), _I32)
+        return builder.bitcast(builder.shl(bits, _I32(23)), _F32)
+
+    return n(n), _instruction(build)
+
+
+@_intrinsic
+def _exponent(typing: Any, x: Any) -> Any:
+    """The whole number e that puts x / 2ᵉ in [√½, √2), for a positive, normal x."""
+
+    def build(builder: Any, number: Any) -> Any:
+        bits = builder.sub(builder.bitcast(number, _I32), _I32(int(F(0.5**0.5).view(np.int32))))
+        return builder.sitofp(builder.ashr(bits, _I32(23)), _F32)
+
+    return x(x), _instruction(build)
+
+
+_EXP = tuple(F(1 / np.prod(np.arange(1, k + 1))) for k in range(8))  # Taylor's series
+_LOG = tuple(F(2 / k) for k in (1, 3, 5, 7, 9))  # log((1 + s) / (1 - s)) = s · this series in s²
+_TANH = tuple(F(c) for c in (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925))
+_ERF = tuple(F(c) for c in ERF_POLYNOMIAL)
+_LOG2_E, _EXP_FROM, _EXP_TO, _TINY, _BOOST = F(1 / np.log(2)), F(-104), F(89), F(2.0**-100), F(2.0**50)
+_FIFTY, _TANH_SERIES_TO, _FOUR = F(50), F(0.4), F(4)
+
+
+@_inlined
+def _times_two_to(x: Any, n: Any) -> Any:
+    half = np.rint(n * HALF)  # in two halves, since 2ⁿ itself may not fit
+    return x * _two_to(half) * _two_to(n - half)
+
+
+@_inlined
+def exp(x: Any) -> Any:
+    near = select(x < _EXP_FROM, ZERO, select(x > _EXP_TO, _EXP_TO, x))
+    n = np.rint(near * _LOG2_E)
+    return select(x < _EXP_FROM, ZERO, _times_two_to(_polynomial(near - n * LN2_HIGH - n * LN2_LOW, _EXP), n))
+
+
+@_inlined
+def log(x: Any) -> Any:
+    normal = select(x < _TINY, x * _BOOST, x)
+    e = _exponent(normal)
+    m = _times_two_to(normal, -e)
+    e, s = select(x < _TINY, e - _FIFTY, e), (m - ONE) / (m + ONE)
+    value = s * _polynomial(s * s, _LOG) + e * LN2_LOW + e * LN2_HIGH
+    return select(x > ZERO, select(x < INF, value, INF), select(x == ZERO, -INF, NAN))
+
+
+@_inlined
+def log1p(x: Any) -> Any:
+    u = ONE + x  # x / (u - 1) makes up for the rounding of this sum
+    return select((u == ONE) | (u == INF), x, log(u) * (x / (u - ONE)))
+
+
+@_inlined
+def tanh(x: Any) -> Any:
+    far = ONE - TWO / (exp(TWO * abs(x)) + ONE)
+    return select(abs(x) < _TANH_SERIES_TO, x * _polynomial(x * x, _TANH), select(x < ZERO, -far, far))
+
+
+@_inlined
+def erf(x: Any) -> Any:
+    near = select(x > _FOUR, _FOUR, select(x < -_FOUR, -_FOUR, x))
+    return tanh(near * _polynomial(near * near, _ERF))
+
+
+@_intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """The maximum of two floats, and NaN if either is, in the form that LLVM can reduce across lanes."""
+    return a(a, a), _instruction(lambda builder, *args: _llvm(builder, "llvm.maximum", *args))
+
+
+@_intrinsic
+def smaller(typing: Any, a: Any, b: Any) -> Any:
+    """The minimum, likewise."""
+    return a(a, a), _instruction(lambda builder, *args: _llvm(builder, "llvm.minimum", *args))

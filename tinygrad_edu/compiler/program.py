@@ -1,0 +1,112 @@
+"""A trace that can be replayed: it fetches the tensors' arrays, runs, and hands out the results."""
+
+import functools
+import sys
+from typing import Any
+
+from tinygrad_edu.backend import Array, devices
+from tinygrad_edu.backend.cpu import QUIET
+from tinygrad_edu.compiler import executable, passes, verification
+from tinygrad_edu.compiler.ir import Buffer, Kind
+from tinygrad_edu.compiler.tracing import Trace
+from tinygrad_edu.compiler.trees import map_leaves
+from tinygrad_edu.tensor import Tensor
+
+
+class Program:
+    """What is kept of a trace. It holds none of the trace's temporary arrays."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._reads, self._writes, self._returned = trace.reads, trace.writes, trace.returned
+        self._results: list[Buffer] = []
+        map_leaves(lambda leaf: self._results.append(leaf) if type(leaf) is Buffer else None, trace.returned)
+        self._ops = passes.simplify(trace.ops, trace.values, set(self._results))
+        self._outputs = [slot.buffer for slot in trace.writes if slot.buffer]
+        self._inputs = trace.arguments + [slot.buffer for slot in trace.reads if slot.buffer] + self._outputs
+        self._first_output = len(self._inputs) - len(self._outputs)
+        written = {op.out.buffer for op in self._ops if op.out is not None}
+        self._written_inputs = [
+            i for i, b in enumerate(self._inputs) if b in written and b.kind is Kind.INPUT
+        ]
+        owners = [(tensor._memory(), trace.ref(array).buffer) for tensor, array in trace.captured.values()]
+        self._storages = {storage for storage, buffer in owners if buffer.kind is Kind.CAPTURED}
+        self._written = {storage for storage, buffer in owners if buffer in written} & self._storages
+        self._cleared = [t for t, field, _ in trace.writes if field == "_grad"]
+
+    @functools.cached_property
+    def source(self) -> str:
+        return executable.numpy_source(self._ops, self._inputs, self._results)
+
+    def build(self, trace: Trace, fused: bool) -> None:
+        """Generate the code. On a GPU, try it on copies of the state against what the trace computed."""
+        if trace.device is not devices.CPU:
+            verification.verify(trace, self._ops, self._inputs, self._results, fused)
+        self._code = executable.Executable(self._ops, self._inputs, self._results, trace.device, fused)
+        self._arrays: list[Array] = [None] * len(self._inputs)
+        for i in range(self._first_output, len(self._inputs)):
+            self._allocate(i)
+        self._unshared = sys.getrefcount(self._arrays[-1]) if self._outputs else 0
+
+    def _allocate(self, i: int) -> None:
+        self._arrays[i] = self._code.library.empty(self._inputs[i].shape, self._inputs[i].dtype)
+        self._code.bind(i, self._arrays[i])
+
+    def fetch(self, tensors: list[Tensor]) -> list[Tensor] | None:
+        """The tensors whose arrays the program takes. None if they are not as they were in the trace."""
+        if self._reads:
+            tensors = tensors.copy()
+            for owner, field, buffer in self._reads:
+                tensor = owner if field == "array" else owner._grad
+                if tensor is None or buffer is None:
+                    if tensor is not buffer:
+                        return None
+                    continue
+                tensor._memory()
+                array = tensor.array
+                if (array.shape, array.dtype) != (buffer.shape, buffer.dtype) or not array.flags.c_contiguous:
+                    return None
+                tensors.append(tensor)
+        return tensors
+
+    def shares_written_memory(self, tensors: list[Tensor]) -> bool:
+        """Whether an input overlaps other memory, and one of the two is written."""
+        for tensor in tensors:
+            if tensor._storage in self._written:
+                return True
+        for i in self._written_inputs:
+            storage = tensors[i]._memory()
+            if storage in self._storages or sum(t._storage is storage for t in tensors) > 1:
+                return True
+        return False
+
+    def run(self, tensors: list[Tensor]) -> Any:
+        """Do what the step did, on the tensors from `fetch`."""
+        arrays, wrap = self._arrays, Tensor._wrap
+        for i, tensor in enumerate(tensors):
+            if tensor.array is not arrays[i]:
+                arrays[i] = tensor.array
+                self._code.bind(i, tensor.array)
+        for tensor in self._cleared:
+            tensor._grad = None
+        for i in range(self._first_output, len(arrays)):
+            if sys.getrefcount(arrays[i]) != self._unshared:  # someone still holds the last call's gradient
+                self._allocate(i)
+        for storage in self._written:
+            storage.version += 1
+        for i in self._written_inputs:
+            tensors[i]._memory().version += 1
+        results = QUIET.copy().run(self._code.step, *arrays)
+        i = self._first_output
+        for tensor, field, buffer in self._writes:
+            if buffer is not None:
+                if field == "_grad":
+                    tensor._grad = wrap(arrays[i])
+                else:
+                    tensor.data = wrap(arrays[i])
+                i += 1
+        if type(self._returned) is Buffer:
+            return wrap(results[0].copy())
+        fresh = iter(results)
+        return map_leaves(
+            lambda leaf: wrap(next(fresh).copy()) if type(leaf) is Buffer else leaf, self._returned
+        )

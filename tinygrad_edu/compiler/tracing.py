@@ -1,0 +1,229 @@
+"""Runs a step once, and works out what it took, what it did and what it left behind."""
+
+from __future__ import annotations
+
+import gc
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tinygrad_edu import graph
+from tinygrad_edu.backend import Array, devices, routing, xp
+from tinygrad_edu.compiler.ir import Buffer, Kind, Op, Ref
+from tinygrad_edu.compiler.labels import Labels
+from tinygrad_edu.compiler.recorder import Recorder, address
+from tinygrad_edu.compiler.trees import PLAIN, map_leaves
+from tinygrad_edu.tensor import Tensor
+
+_one_at_a_time = threading.RLock()
+
+
+class Slot(NamedTuple):
+    """The `array` or the `_grad` of a tensor that outlives the call, and its buffer (None for no gradient)."""
+
+    tensor: Tensor
+    field: str
+    buffer: Buffer | None
+
+
+class Trace(Recorder):
+    """One run of a step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arguments: list[Buffer] = []
+        self.captured: dict[int, tuple[Tensor, Array]] = {}  # each outside tensor, and the array it had
+        self.reads: list[Slot] = []  # fetched before each call
+        self.writes: list[Slot] = []  # assigned after each call
+        self.returned: Any = None  # the result, with a Buffer in place of each new tensor
+        self.escaped = False
+        self.labels = Labels(self)
+        self.device = devices.CPU
+        self.signature: list[Any] = []
+        self._born: dict[int, weakref.ref[Tensor]] = {}
+        self._grads: dict[int, tuple[Tensor, Tensor | None]] = {}  # the same as `captured`, for gradients
+        self._grads_written: dict[int, Tensor] = {}
+
+    def run(self, call: Callable[[list[Tensor]], Any], tensors: list[Tensor]) -> Any:
+        """Call the step on stand-ins for its tensor arguments, and return its result."""
+        storages = [t._memory() for t in tensors]
+        arrays = [xp.view(t.array, (...,)) for t in tensors]  # told apart from captured ones by identity
+        self.arguments = [self.given(array) for array in arrays]
+        with _one_at_a_time, _watching_tensors(), routing.recording(self), self.labels.listening():
+            stand_ins = [Tensor._wrap(array) for array in arrays]
+            for i, storage in enumerate(storages):
+                stand_ins[i]._storage = storage
+            result = call(stand_ins)
+        if any(t.array is not array or t._requires_grad for t, array in zip(stand_ins, arrays)):
+            self.refuse("it changes an argument's .data or requires_grad. Work on x.detach() in its place")
+        del stand_ins
+        map_leaves(self._check_result, result)
+        if self.problem:
+            return result
+        self.returned = map_leaves(self._hand_out, result)
+        self._find_slots()
+        # What the caller gets is made afresh, so that the step's own tensors can be seen to die.
+        result = map_leaves(lambda t: t.detach() if self._is_born(t) else t, result)
+        self._find_escapes()
+        self.check_aliases()
+        self._find_device()
+        self._sign()
+        return result
+
+    # What the step does to tensors
+
+    def _is_born(self, tensor: Any) -> bool:
+        born = self._born.get(id(tensor))
+        return born is not None and born() is tensor
+
+    def touch(self, tensor: Tensor, field: str, writing: bool) -> None:
+        """Note that the step is about to read or write a tensor's `array` or `_grad`."""
+        fields, key = vars(tensor), id(tensor)
+        if "array" not in fields:
+            self._born[key] = weakref.ref(tensor)
+        if self._is_born(tensor):
+            return
+        if key not in self.captured:
+            self.captured[key] = tensor, None
+            with routing.recording(None):
+                tensor._memory()
+            self.captured[key] = tensor, fields["array"]
+        if field == "_grad" and writing:
+            self._grads_written[key] = tensor
+        elif field == "_grad" and key not in self._grads_written and key not in self._grads:
+            grad = fields.get("_grad")
+            self._grads[key] = tensor, grad
+            if grad is not None:
+                with routing.recording(None):
+                    grad._memory()
+                    if not grad.is_contiguous() or id(grad.array) in self._known:
+                        self.refuse("a .grad that it reads is a view or is shared. Assign a clone() to .grad")
+                    self.reads.append(Slot(tensor, "_grad", self.given(grad.array)))
+            else:
+                self.reads.append(Slot(tensor, "_grad", None))
+
+    def _check_result(self, value: Any) -> None:
+        if not isinstance(value, (Tensor, *PLAIN)):
+            self.refuse(f"it returns a {type(value).__name__}. Return tensors, in tuples, lists or dicts")
+        elif self._is_born(value) and value.requires_grad:
+            if not any(node.spent for node in graph.ancestors([value._node()])):
+                self.refuse(
+                    "it returns a tensor that still needs its graph. Call backward() inside the step, "
+                    "return x.detach(), or run it under no_grad()"
+                )
+
+    def _hand_out(self, value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        if not self._is_born(value) and not any(value is grad for _, grad in self._grads.values()):
+            return value
+        return self._output(value.array, Kind.TEMPORARY, "result")
+
+    def _output(self, array: Array, kind: Kind, name: str = "") -> Buffer:
+        buffer = Buffer(kind, array.shape, array.dtype, name)
+        self.values[buffer] = np.asarray(array) if xp.is_scalar(array) else array
+        self.ops.append(Op("copy", (array if xp.is_scalar(array) else self.ref(array),), buffer.whole))
+        return buffer
+
+    def _find_slots(self) -> None:
+        for _, grad in self._grads.values():
+            self.captured.pop(id(grad), None)  # it is fetched afresh on each call
+        owners = [id(array) for _, array in self.captured.values()]
+        for key, (tensor, array) in self.captured.items():
+            if tensor._grad_fn is not None:
+                self.refuse(
+                    "it uses a tensor from outside that belongs to a graph. Compute it inside the step, or "
+                    "detach() it"
+                )
+            if tensor.array is not array:  # as after p.data = p.data - lr * p.grad
+                old, new = self.ref(array).buffer, tensor.array
+                if (old.shape, old.dtype) != (new.shape, new.dtype) or owners.count(id(array)) > 1:
+                    self.refuse("it gives a tensor other .data of a new shape or dtype. Use copy_")
+                old.kind, old.array = Kind.INPUT, None
+                self.reads.append(Slot(tensor, "array", old))
+                self.writes.append(Slot(tensor, "array", self._output(new, Kind.OUTPUT)))
+            if key in self._grads_written:
+                grad, had = tensor._grad, self._grads.get(key, (None, None))[1]
+                if grad is None:
+                    self.writes.append(Slot(tensor, "_grad", None))
+                elif grad.requires_grad:
+                    self.refuse(
+                        "it leaves a .grad that has a graph. Use autograd.grad for higher derivatives"
+                    )
+                elif had is None or grad.array is not had.array:
+                    self.writes.append(Slot(tensor, "_grad", self._output(grad.array, Kind.OUTPUT)))
+
+    def _find_escapes(self) -> None:
+        grads = {id(tensor._grad) for tensor in self._grads_written.values()}
+
+        def escaped() -> bool:
+            return any(born() is not None and key not in grads for key, born in self._born.items())
+
+        if escaped():
+            gc.collect()  # they may only be caught in a cycle
+            self.escaped = escaped()
+
+    def _find_device(self) -> None:
+        if all(isinstance(value, np.ndarray) for value in self.values.values()):
+            return
+        self.device = devices.CUDA
+        for buffer, value in self.values.items():
+            on_host = isinstance(value, np.ndarray) and buffer.kind is not Kind.NUMBERS
+            if on_host and (buffer.kind not in (Kind.TEMPORARY, Kind.CONSTANT) or buffer.size > 1):
+                self.refuse(
+                    "it works on both the CPU and the GPU. Move its tensors with .to(device) beforehand"
+                )
+
+    def _sign(self) -> None:
+        """Sum the trace up, so that two that would do the same compare equal."""
+        numbers: dict[Buffer, int] = {}
+
+        def sign(item: Any) -> Any:
+            if type(item) is Ref:
+                return sign(item.buffer), *item[1:]
+            if type(item) is Buffer:
+                place = address(item.array) if item.kind is Kind.CAPTURED else None
+                return numbers.setdefault(item, len(numbers)), item.kind, item.shape, item.dtype.str, place
+            if isinstance(item, np.generic):
+                return item.dtype.str, item.tobytes()
+            return id(item) if isinstance(item, Tensor) else getattr(item, "__code__", item)
+
+        self.signature = [
+            [sign(buffer) for buffer in self.arguments],
+            [(op.name, [*map(sign, op.args)], sign(op.out)) for op in self.ops],
+            [[*map(sign, slot)] for slot in self.reads + self.writes],
+            map_leaves(lambda leaf: repr(leaf) if isinstance(leaf, PLAIN) else [sign(leaf)], self.returned),
+            self.digests,
+        ]
+
+
+@contextmanager
+def _watching_tensors() -> Iterator[None]:
+    """Report each use of a tensor's `array` and `_grad` to the thread's trace.
+
+    Properties stand in for the two attributes for the length of a trace, so eager code pays nothing.
+    """
+
+    def watched(field: str) -> property:
+        def get(tensor: Tensor) -> Any:
+            if isinstance(trace := routing.recorder(), Trace):
+                trace.touch(tensor, field, False)
+            return vars(tensor).get(field)
+
+        def put(tensor: Tensor, value: Any) -> None:
+            if isinstance(trace := routing.recorder(), Trace):
+                trace.touch(tensor, field, True)
+            vars(tensor)[field] = value
+
+        return property(get, put)
+
+    Tensor.array, Tensor._grad = watched("array"), watched("_grad")  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del Tensor.array
+        Tensor._grad = None
