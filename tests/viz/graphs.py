@@ -92,9 +92,13 @@ def read(picture):
     return {lines[0]: lines[1:] for lines in map(words, groups(picture, "node"))}
 
 
+def _split(lines):
+    return next((i for i, line in enumerate(lines) if line in ("grad", ".grad")), len(lines))
+
+
 def grad(lines):
-    return lines[lines.index("grad") + 1 :]
+    return lines[_split(lines) + 1 :]
 
 
 def value(lines):
-    return lines[lines.index("value") + 1 : lines.index("grad") if "grad" in lines else None]
+    return lines[lines.index("value") + 1 : _split(lines)]

@@ -146,7 +146,7 @@ def test_new_weights_never_appear_beside_old_results(size):
     loss = (w * w).sum()
     loss.backward()
     before = read(viz.draw(loss))["w"]
-    assert grad(before) == (["2"] * 3 if size == 3 else ["all 2"])
+    assert before[-4:] == (["grad", "2", "2", "2"] if size == 3 else ["value", "all 1", ".grad", "all 2"])
     optim.SGD([w], lr=0.25).step()
     after = read(viz.draw(loss))["w"]
     assert value(after) == (value(before) if size == 3 else ["not kept"])

@@ -208,6 +208,7 @@ def test_names_stay_text_in_the_browser(visit):
         assert f"back to {name}" in frame.text_content("#panels")
 
 
+@pytest.mark.slow
 def test_a_graph_larger_than_the_window_follows_the_step(visit):
     player = viz.steps(graphs.transformer()[0])
     page = visit(player.html)

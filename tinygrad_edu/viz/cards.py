@@ -32,7 +32,7 @@ class Face:
 
     value: Grid | None
     grad: Grid | None
-    partial: bool = False  # whether more shares of the gradient are to come
+    word: str = "grad"  # or "so far" for a running sum, or ".grad" for what was read from there
     inside: Grid | None = None  # alarms from the nodes that are folded into it
     value_room: tuple[int, int] = (0, 0)  # the least width and height, for a card whose numbers will change
     grad_room: tuple[int, int] = (0, 0)
@@ -49,7 +49,7 @@ def attributes(card: Card, face: Face) -> dict[str, str]:
     else:
         fields = [
             (text("value", 10, GREY), face.value, face.value_room),
-            (text("so far" if face.partial else "grad", 10, markup.BACKWARD), face.grad, face.grad_room),
+            (text(face.word, 10, markup.BACKWARD), face.grad, face.grad_room),
             (text("inside", 10, GREY), face.inside, (0, 0)),
         ]
         for word, grid, room in fields:

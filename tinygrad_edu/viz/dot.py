@@ -31,7 +31,7 @@ def write(
     """
     picture = Picture(
         "backpropagation",
-        graph_attr={"rankdir": "LR", "ranksep": "0.35", "nodesep": "0.32", "pad": "0.1", "size": "50,50"}
+        graph_attr={"rankdir": "LR", "ranksep": "0.4", "nodesep": "0.32", "pad": "0.1", "size": "50,50"}
         | {"fontname": FONT, "labelloc": "b"},
         node_attr={"fontname": FONT, "margin": "0.08,0.04", "width": "0.3", "height": "0.25"},
         edge_attr={"color": LINE, "arrowsize": "0.7", "penwidth": "1.2"},
@@ -71,7 +71,7 @@ def write(
     boxes = {box: number for number, box in enumerate(sizes) if sizes[box] > 1}
     for row in sorted(set(row_of.values()), reverse=True):  # and it stacks from the bottom up
         with picture.subgraph(name=f"cluster_row{row}") as cluster:
-            cluster.attr(label="", peripheries="0", margin="6")
+            cluster.attr(label="", peripheries="0", margin="14" if tags else "6")
             _fill(cluster, [place for place in reversed(places.values()) if place.row == row], boxes)
     for name, (tail, head, style) in arrows.items():
         picture.edge(tail, head, id=name, **style)

@@ -51,10 +51,10 @@ def draw(
     if "values" in hidden:  # the leaves stay, since the exercise starts from them
         values |= {node: cells.blank(node.shape, "value") for node in on_show if node.edges}
     if "grads" in hidden:
-        grads = {node: cells.blank(node.shape, "grad") for node in on_show if node.requires_grad}
+        grads = {node: (cells.blank(node.shape, "grad"), "grad") for node in on_show if node.requires_grad}
     else:
         grads = readings.gradients(root, on_show, nodes)
-    faces = {card: Face(values[card.node], grads.get(card.node)) for card in shown}
+    faces = {card: Face(values[card.node], *grads.get(card.node, (None, "grad"))) for card in shown}
     for card, face in faces.items():
         if not hidden:
             face.inside = readings.alarms(root, card.members[:-1])

@@ -53,24 +53,33 @@ def last_pass(node: Node) -> int | None:
     return getattr(node, "grad_of", None)
 
 
-def gradients(root: Node, shown: Collection[Node], nodes: Collection[Node]) -> dict[Node, Grid]:
-    """The gradients from the last backward pass through `root`, for the shown nodes that take one."""
-    grids = {node: cells.NOT_COMPUTED for node in shown if node.requires_grad}
-    if last_pass(root) is None:
-        return grids
-    lost = set()
-    for node in grids:
-        if last_pass(node) == last_pass(root) and (array := _kept_gradient(node)) is not None:
-            grids[node] = cells.grid(array, "grad")
-        elif last_pass(node) is not None:  # too large to keep, or replaced by another pass
-            grids[node] = cells.NOT_KEPT
-            lost.add(node)
+def gradients(root: Node, shown: Collection[Node], nodes: Collection[Node]) -> dict[Node, tuple[Grid, str]]:
+    """The gradients from the last backward pass through `root`, each labelled "grad" or ".grad"."""
+    found = {node: (cells.NOT_COMPUTED, "grad") for node in shown if node.requires_grad}
+    reached = [] if last_pass(root) is None else [node for node in found if last_pass(node) is not None]
+    # The rest were too large to keep, or another pass has replaced them.
+    arrays = {
+        node: node.grad for node in reached if last_pass(node) == last_pass(root) and node.grad is not None
+    }
+    arrays |= _replay(root, {node for node in reached if node not in arrays}, nodes)
+    for node in reached:
+        if node in arrays:
+            found[node] = cells.grid(arrays[node], "grad"), "grad"
+        elif last_pass(node) == last_pass(root) and (array := _kept_gradient(node)) is not None:
+            found[node] = cells.grid(array, "grad"), ".grad"
+        else:
+            found[node] = cells.NOT_KEPT, "grad"
+    return found
+
+
+def _replay(root: Node, lost: set[Node], nodes: Collection[Node]) -> dict[Node, Array]:
+    """Compute gradients again, if the pass can be repeated exactly and quickly."""
     repeatable = last_pass(root) == root.order and root.grad is not None and len(nodes) <= _LONGEST_REPLAY
     if lost and repeatable and not any(node.hooks for node in nodes):
         with suppress(RuntimeError):  # backward() has freed what the rules read, or a step has changed it
             replayed = graph.walk({root: Tensor._wrap(root.grad)}, lost.__contains__, rehearsal=True)
-            grids |= {node: cells.grid(grad.array, "grad") for node, grad in replayed.items()}
-    return grids
+            return {node: grad.array for node, grad in replayed.items()}
+    return {}
 
 
 def alarms(root: Node, folded: Collection[Node]) -> Grid | None:

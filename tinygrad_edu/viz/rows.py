@@ -24,8 +24,9 @@ def satellites(cards: list[Card]) -> dict[Card, list[Card]]:
 
 def _goes_beside(leaf: Card, card: Card) -> bool:
     is_owned = bool(card.path) and leaf.node in card.path[-1].owned
-    is_target = not leaf.node.requires_grad and leaf.path == card.path and bool(card.sources[0].sources)
-    return is_number(leaf) or is_owned or is_target
+    is_target = not leaf.node.requires_grad and bool(card.sources[0].sources)
+    is_weight = len(card.sources) == 3 and leaf is not card.sources[0]  # as in linear(x, W, b)
+    return is_number(leaf) or is_owned or ((is_target or is_weight) and leaf.path == card.path)
 
 
 def assign(sizes: dict[Card, tuple[int, int]], beside: dict[Card, list[Card]]) -> dict[Card, int]:

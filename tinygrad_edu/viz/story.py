@@ -2,12 +2,13 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from tinygrad_edu import graph
 from tinygrad_edu.backend import Shape
 from tinygrad_edu.graph import Edge, Node
 from tinygrad_edu.tensor import Tensor
-from tinygrad_edu.viz import cards, cells, formula
+from tinygrad_edu.viz import cards, cells, formula, markup
 from tinygrad_edu.viz.cards import Face
 from tinygrad_edu.viz.cells import NOT_COMPUTED, Grid
 from tinygrad_edu.viz.diagram import Card
@@ -97,7 +98,9 @@ class _Backward:
             graph.mode.on_step = outer
 
         leaves = [node for node in self.cards if node.requires_grad and not node.edges]
-        terms = [Term("", "gradient", self.derivative(node), self.sums[node]) for node in leaves[:5]]
+        terms = [Term("", "gradient", self.derivative(node), self.sums[node]) for node in leaves]
+        widths = accumulate(max(100, markup.extent(self.sums[node])[0]) for node in leaves)
+        terms = [term for term, width in zip(terms, widths) if width < 700]  # the graph shows the rest
         note = "backward() adds the gradient of each leaf to its .grad."
         if any(node.hooks for node in self.cards):
             note = "backward() also runs this graph's hooks, which may change these gradients."
@@ -146,7 +149,9 @@ class _Backward:
             so_far = self.derivative(source) + (" so far" if number < count else "")
             terms.append(Term("=" if before else "→", "running sum", so_far, self.sums[source]))
             step.note += f"{count} paths meet at {name}, and their shares add up."
-        step.changes = {card: Face(self.values[source], self.sums[source], number < count)}
+        step.changes = {
+            card: Face(self.values[source], self.sums[source], "so far" if number < count else "grad")
+        }
         self.steps.append(step)
 
 
