@@ -161,7 +161,9 @@ def walk(
             if not rehearsal:
                 if node.hooks:
                     grad = _run_hooks(node, grad)
-                node.grad, node.grad_of = None if node.value is None else grad.array, root
+                node.grad_of = root
+                if node.value is not None:  # a view is copied, or it would keep a larger gradient alive
+                    node.grad = xp.copy(grad.array) if grad._view else grad.array
             if wanted(node) if wanted else (not node.edges or node.retained):
                 results[node] = grad
             followed = False
@@ -189,6 +191,8 @@ def _fit(share: Tensor, node: Node) -> Tensor:
     """Undo broadcasting and promotion. An element that was used many times gets the sum of its gradients."""
     if share.array.shape != node.shape:
         share = share.sum_to_size(node.shape)
+    if not node.shape and type(share.array) is not type(node.value) and not xp.is_scalar(share.array):
+        share = share.to(xp.device_of(node.value))  # a number on the CPU may have met a tensor on the GPU
     return share if share.array.dtype == node.dtype else share.to(node.dtype)
 
 

@@ -75,11 +75,14 @@ class Tensor(ops.Ops):
         backward pass, and `create_graph` records this one, for higher derivatives.
         """
         chosen = None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
+        if chosen == []:
+            raise RuntimeError("backward got empty inputs. Pass at least one tensor, or leave inputs out.")
         for tensor in chosen or ():
             tensor.retain_grad()
+        keys = {id(tensor._grad_fn or tensor) for tensor in chosen or ()}  # a leaf may have several nodes
         grads = graph.walk(
             {self._root(): self._seed(gradient)},
-            None if chosen is None else lambda node: any(t._is(node) for t in chosen),
+            None if chosen is None else lambda node: id(node) in keys or id(node.variable) in keys,
             retain_graph=create_graph if retain_graph is None else retain_graph,
             create_graph=create_graph,
         )
@@ -87,7 +90,7 @@ class Tensor(ops.Ops):
             node, grad = grads.popitem()
             owner = node.retained() if node.retained else node.variable
             if owner is not None and owner._requires_grad:
-                owner._accumulate(grad)
+                owner._accumulate(grad.detach() if grad._requires_grad and not create_graph else grad)
 
     def _root(self) -> Node:
         if not self.requires_grad:
@@ -110,11 +113,9 @@ class Tensor(ops.Ops):
         if gradient.array.shape != self.array.shape:
             advice = "The gradient must have the shape of the tensor."
             raise mismatch("backward", [self.array.shape, gradient.array.shape], advice)
-        return gradient.to(self.dtype)
+        return gradient.to(self.dtype, copy=True)  # it may be a `.grad` that this very pass adds to
 
     def _accumulate(self, grad: Tensor) -> None:
-        if xp.device_of(grad.array) is not xp.device_of(self.array):
-            grad = grad.to(self.device)
         if self._grad is None:
             self._grad = grad._private_copy()  # the walk may have handed the same array to other nodes
         elif grad._requires_grad or self._grad._requires_grad:

@@ -28,6 +28,7 @@ ERF_POLYNOMIAL = (
     1.128379705469838, 0.10276548145123213, -1.84383679352835e-4, -6.257195833110668e-4,
     8.971259041016344e-5, -5.9856910900474514e-6, 1.5896024406415616e-7,
 )  # fmt: skip
+ERF_LIMIT = 4.25  # here the polynomial is still rising, and its tanh has reached 1
 
 # On NumPy scalars an operator is ten times as fast as the ufunc of the same meaning.
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -85,7 +86,7 @@ class Cpu(Backend):
     def erf(self, x: Array) -> Array:
         if x.dtype == np.float64:
             return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-        near = x.astype(np.float32, copy=False).clip(-4, 4)
+        near = x.astype(np.float32, copy=False).clip(-ERF_LIMIT, ERF_LIMIT)
         square = near * near
         total = square * ERF_POLYNOMIAL[-1]
         for coefficient in ERF_POLYNOMIAL[-2:0:-1]:

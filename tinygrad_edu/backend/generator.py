@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable
 from typing import Any, Self
@@ -19,14 +18,14 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Self:
         """Restart the stream from `seed`."""
-        self._seed = operator.index(seed) % 2**64
+        self._seed = int(seed) % 2**64
         self._seeds: dict[devices.device, int] = {}
         self._streams: dict[devices.device, Any] = {}
         return self
 
     def reseed(self, device: devices.device, seed: int) -> None:
         """Restart the stream of one device alone."""
-        self._seeds[device] = operator.index(seed) % 2**64
+        self._seeds[device] = int(seed) % 2**64
         self._streams.pop(device, None)
 
     def seed(self) -> int:

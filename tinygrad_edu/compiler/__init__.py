@@ -1,7 +1,7 @@
 """Traces a training step at the level of arrays, simplifies it, and runs it as one program.
 
 `tracing` and `recorder` write the step down as the ops of `ir`; `passes` shortens them; `lowering` and
-`fusion` group them into loops; the `emit_` files print NumPy, Numba or CUDA; `guards` says when to trace again.
+`fusion` group them into loops; the `emit_` files print NumPy, Numba or CUDA; `guards` says when to retrace.
 """
 
 import importlib.util

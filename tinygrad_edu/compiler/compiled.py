@@ -204,8 +204,8 @@ class Compiled(Generic[P, R]):
             alike = [variant for variant in self._variants if variant.key == key]
             changed = [*alike[0].guard.changes().values(), "a tensor's .data"] if alike else ["an argument"]
             self._warn(
-                f"{changed[0]} keeps changing, and each change needs a new trace. Pass it as a tensor of a fixed "
-                "shape that does not require grad, or keep it out of the step"
+                f"{changed[0]} keeps changing, and each change needs a new trace. Pass it as a tensor of a "
+                "fixed shape that does not require grad, or keep it out of the step"
             )
 
     def _warn(self, problem: str) -> None:

@@ -25,13 +25,14 @@ _TYPES = {
     "int8": "signed char", "int16": "short", "int32": "int", "int64": "long long",
 }  # fmt: skip
 _FORMULAS = OPERATORS | {
-    "absolute": "{0} <= 0 ? 0 - {0} : {0}", "astype": "{0}", "where": "{0} ? {1} : {2}", "keep": "{1} ? {0} : 0",
+    "absolute": "{0} <= 0 ? 0 - {0} : {0}", "astype": "{0}",
+    "where": "{0} ? {1} : {2}", "keep": "{1} ? {0} : 0",
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}", "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
     "sign": "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}",
 }  # fmt: skip
 _FUNCTIONS = (
-    "sqrt", "floor", "ceil", "rint", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "tanh", "erf",
-    "power",
+    "sqrt", "floor", "ceil", "rint", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "tan",
+    "tanh", "erf", "power",
 )  # fmt: skip
 
 

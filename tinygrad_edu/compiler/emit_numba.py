@@ -119,8 +119,8 @@ def source(loop: Loop) -> tuple[str, list[Ref]]:
         wide = (
             in_register and op.name == "sum" and out.dtype.kind == "f" and math.prod(shape[-1:]) > _LONG_SUM
         )
-        start = identity(op)
-        first = f"{'np.float64' if wide else dtype_text(out.dtype)}({start if math.isfinite(start) else f'{start}'.replace('inf', 'np.inf')})"
+        start = str(identity(op)).replace("inf", "np.inf")
+        first = f"{'np.float64' if wide else dtype_text(out.dtype)}({start})"
         revisited = not in_register or 0 in out.strides[:-1]
         if revisited:
             axes = [axis for axis, step in enumerate(out.strides) if step]

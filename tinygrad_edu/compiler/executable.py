@@ -43,7 +43,7 @@ class Executable:
         fused &= len(ops) <= MOST_FUSED_OPS and (device is not devices.CPU or find_spec("numba") is not None)
         steps: list[Op | Loop] = _steps(ops, set(results), device) if fused else [*ops]
         offsets, size = planning.plan(steps, set(results))
-        script = (
+        script: Any = (
             emit_numpy.Script(offsets, inputs) if device is devices.CPU else emit_cuda.Script(offsets, inputs)
         )
         batches = []

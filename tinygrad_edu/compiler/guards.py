@@ -55,6 +55,8 @@ class Guard:
         self._sized: list[tuple[Any, str]] = []
         self._forbidden: list[tuple[Any, Any, Any, str]] = []  # what the step itself must not change
         self._arrays: list[tuple[np.ndarray[Any, Any], str]] = []
+        self._values: list[Any] = []
+        self._lengths: list[int] = []
         self._contents: list[bytes] = []
         self._tensors: list[tuple[Tensor, Any, bool, int]] = []
         self._depths: dict[int, tuple[Any, int]] = {}

@@ -13,6 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from tinygrad_edu.backend.cpu import ERF_LIMIT, ERF_POLYNOMIAL
+from tinygrad_edu.compiler.fusion import MOST_ARRAYS
+
 _HEADER = """\
 import math
 import numpy as np
@@ -30,10 +33,8 @@ def directory() -> Path:
 @functools.cache
 def _support_digest() -> bytes:
     """Numba does not notice a change in what a cached function calls."""
-    from tinygrad_edu.compiler import numba_support
-
-    facts = f"{numba_support.ERF_POLYNOMIAL} {numba_support.MOST_ARRAYS}"  # type: ignore[attr-defined]
-    return hashlib.sha256(Path(numba_support.__file__).read_bytes() + facts.encode()).digest()
+    support = Path(__file__).with_name("numba_support.py").read_bytes()
+    return hashlib.sha256(support + repr((ERF_POLYNOMIAL, ERF_LIMIT, MOST_ARRAYS)).encode()).digest()
 
 
 @functools.cache  # machine code must live as long as any program that holds its address

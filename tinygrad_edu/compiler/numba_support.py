@@ -14,7 +14,7 @@ from numba import types
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
-from tinygrad_edu.backend.cpu import ERF_POLYNOMIAL
+from tinygrad_edu.backend.cpu import ERF_LIMIT, ERF_POLYNOMIAL
 from tinygrad_edu.compiler.fusion import MOST_ARRAYS
 
 F = np.float32
@@ -98,7 +98,7 @@ def _polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
 
 @_intrinsic
 def _two_to(typing: Any, n: Any) -> Any:
-    """2ⁿ for a whole n in [-126, 127]. Adding 2²³ puts n + 127 in the low bits, to shift into the exponent."""
+    """2ⁿ for a whole n in [-126, 127]. Adding 2²³ puts n + 127 in the low bits, ready to shift up."""
 
     def build(builder: Any, power: Any) -> Any:
         bits = builder.bitcast(builder.fadd(power, _F32(2**23 + 127)), _I32)
@@ -123,7 +123,7 @@ _LOG = tuple(F(2 / k) for k in (1, 3, 5, 7, 9))  # log((1 + s) / (1 - s)) = s ·
 _TANH = tuple(F(c) for c in (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925))
 _ERF = tuple(F(c) for c in ERF_POLYNOMIAL)
 _LOG2_E, _EXP_FROM, _EXP_TO, _TINY, _BOOST = F(1 / np.log(2)), F(-104), F(89), F(2.0**-100), F(2.0**50)
-_FIFTY, _TANH_SERIES_TO, _FOUR = F(50), F(0.4), F(4)
+_FIFTY, _TANH_SERIES_TO, _ERF_TO = F(50), F(0.4), F(ERF_LIMIT)
 
 
 @_inlined
@@ -163,7 +163,7 @@ def tanh(x: Any) -> Any:
 
 @_inlined
 def erf(x: Any) -> Any:
-    near = select(x > _FOUR, _FOUR, select(x < -_FOUR, -_FOUR, x))
+    near = select(x > _ERF_TO, _ERF_TO, select(x < -_ERF_TO, -_ERF_TO, x))
     return tanh(near * _polynomial(near * near, _ERF))
 
 

@@ -58,7 +58,7 @@ class Program:
             for owner, field, buffer in self._reads:
                 tensor = owner if field == "array" else owner._grad
                 if tensor is None or buffer is None:
-                    if tensor is not buffer:
+                    if tensor is not None or buffer is not None:
                         return None
                     continue
                 tensor._memory()

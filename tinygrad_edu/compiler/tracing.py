@@ -23,7 +23,7 @@ _one_at_a_time = threading.RLock()
 
 
 class Slot(NamedTuple):
-    """The `array` or the `_grad` of a tensor that outlives the call, and its buffer (None for no gradient)."""
+    """The `array` or `_grad` of a tensor that outlives the call, and its buffer (None for no gradient)."""
 
     tensor: Tensor
     field: str
@@ -109,12 +109,11 @@ class Trace(Recorder):
     def _check_result(self, value: Any) -> None:
         if not isinstance(value, (Tensor, *PLAIN)):
             self.refuse(f"it returns a {type(value).__name__}. Return tensors, in tuples, lists or dicts")
-        elif self._is_born(value) and value.requires_grad:
-            if not any(node.spent for node in graph.ancestors([value._node()])):
-                self.refuse(
-                    "it returns a tensor that still needs its graph. Call backward() inside the step, "
-                    "return x.detach(), or run it under no_grad()"
-                )
+        elif isinstance(value, Tensor) and self._is_born(value) and _needs_graph(value):
+            self.refuse(
+                "it returns a tensor that still needs its graph. Call backward() inside the step, return "
+                "x.detach(), or run it under no_grad()"
+            )
 
     def _hand_out(self, value: Any) -> Any:
         if not isinstance(value, Tensor):
@@ -199,6 +198,10 @@ class Trace(Recorder):
             map_leaves(lambda leaf: repr(leaf) if isinstance(leaf, PLAIN) else [sign(leaf)], self.returned),
             self.digests,
         ]
+
+
+def _needs_graph(tensor: Tensor) -> bool:
+    return tensor.requires_grad and not any(node.spent for node in graph.ancestors([tensor._node()]))
 
 
 @contextmanager
