@@ -13,7 +13,7 @@ from tinygrad_edu.backend import Shape
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz.chain import groups, page, paths, remarks
 from tinygrad_edu.viz.chain.paths import Working
-from tinygrad_edu.viz.chain.replay import Numbers, Replay, numbers
+from tinygrad_edu.viz.chain.replay import Replay, numbers
 from tinygrad_edu.viz.chain.symbols import Symbols
 from tinygrad_edu.viz.notation import words
 
@@ -58,21 +58,15 @@ def explain(
     """
     _check(output, wrt)
     position = None if index is None else _position(index, wrt.array.shape)
-
-    def asked(values: Numbers) -> Numbers:
-        return values if position is None else np.array(values.flat[position])
-
     with np.errstate(all="ignore"):  # NaN and infinity are to be explained, not warned of
         replay = Replay(output, wrt)
         symbols = Symbols(replay, replay.targets[0] if replay.targets else wrt._node(), position)
-        zero = np.zeros_like(asked(replay.gradient))
-        working = _derive(symbols, zero)
+        asked = symbols.asked
+        working = _derive(symbols)
         blocks, terms = working.blocks, working.terms
         if replay.targets:
             blocks += remarks.about_the_value(symbols, working)
-        total = sum(terms, zero)
-        # Terms that cancel exactly in backward() may leave a speck when they are added in another order.
-        total = np.where(asked(replay.gradient) == 0, 0.0, total)
+        total = paths.added(terms, asked(replay.gradient))
 
         hooks, actual = remarks.about_hooks(symbols) if replay.targets else ([], None)
         blocks += hooks
@@ -97,9 +91,10 @@ def explain(
     return Explanation(value, parts, whole.text, whole.latex)
 
 
-def _derive(symbols: Symbols, zero: Numbers) -> Working:
+def _derive(symbols: Symbols) -> Working:
     """The fullest derivation that fits on a page and gives the walk's result."""
     replay = symbols.replay
+    zero = np.zeros_like(symbols.asked(replay.gradient))
     if not replay.targets:
         text = (
             "No path leads from {} back to {}, so backward() leaves its .grad alone. Either it was not used, "

@@ -16,7 +16,7 @@ from tinygrad_edu.backend import Array, devices, xp
 from tinygrad_edu.grad_mode import enable_grad
 from tinygrad_edu.graph import Edge, Node
 from tinygrad_edu.tensor import Tensor
-from tinygrad_edu.viz.notation import Formula, apply, call, number, symbol
+from tinygrad_edu.viz.notation import Formula, apply, call, number, symbol, transposed
 
 LONGEST = 60
 """A formula with more characters than this, not counting its names, is no help to a reader."""
@@ -137,6 +137,8 @@ def _written(op: str, result: Tensor, inputs: list[Tensor], parts: list[Formula]
     if op in _RESHAPES:
         lined_up = [n for n in before if n != 1] == [n for n in after if n != 1]
         return parts[0] if lined_up else call("reshape", parts[0])
+    if op == "transpose":
+        return transposed(parts[0], inputs[0].array.strides[:-2] == result.array.strides[:-2])
     if op == "masked_fill":
         kept, filler, mask = parts
         return apply("where", kept, filler, apply("not", mask))

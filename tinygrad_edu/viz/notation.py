@@ -50,7 +50,8 @@ _INFIX = {
     "add": ("+", "+", Binding.SUM), "sub": ("−", "-", Binding.SUM),
     "mul": ("·", r"\cdot", Binding.PRODUCT), "matmul": ("@", r"\mathbin{@}", Binding.PRODUCT),
     "outer": ("⊗", r"\otimes", Binding.PRODUCT), "div": ("/", "/", Binding.PRODUCT),
-    "floor_divide": ("//", r"\mathbin{//}", Binding.PRODUCT), "remainder": ("%", r"\mathbin{\%}", Binding.PRODUCT),
+    "floor_divide": ("//", r"\mathbin{//}", Binding.PRODUCT),
+    "remainder": ("%", r"\mathbin{\%}", Binding.PRODUCT),
     "eq": ("=", "=", Binding.COMPARISON), "ne": ("≠", r"\ne", Binding.COMPARISON),
     "lt": ("<", r"\lt", Binding.COMPARISON), "le": ("≤", r"\le", Binding.COMPARISON),
     "gt": (">", r"\gt", Binding.COMPARISON), "ge": ("≥", r"\ge", Binding.COMPARISON),
@@ -93,6 +94,8 @@ def infix(op: str, *parts: Formula) -> Formula:
     """The parts with an operator between them, just as they are given."""
     text, latex, binding = _INFIX[op]
     first = parts[0] if parts[0].binding is Binding.SIGN else parts[0].held(binding)
+    if op in ("matmul", "outer") and parts[0].op in ("mul", "div"):
+        first = parts[0].held(Binding.ATOM)
     tighter = Binding.PRODUCT if binding is Binding.SUM else binding + 1
     associative = op in ("add", "mul")
     held = [first, *[part if associative and part.op == op else part.held(tighter) for part in parts[1:]]]
@@ -126,7 +129,7 @@ def apply(op: str, *parts: Formula) -> Formula:
             base, whole = a.held(Binding.ATOM), re.fullmatch("−?[0-9]+", b.text)
             raised = b.text.translate(_SUPERSCRIPTS) if whole else f"^{b.held(Binding.ATOM).text}"
             return made(base.text + raised, f"{{{base.latex}}}^{{{b.latex}}}", Binding.POWER)
-        case "neg" | "not", (a,) if a.op == op:
+        case "neg" | "not" | "transpose", (a,) if a.op == op:
             return a.parts[0]
         case "neg", (a,):
             a = a.held(Binding.PRODUCT)
@@ -160,6 +163,11 @@ def apply(op: str, *parts: Formula) -> Formula:
         case _ if op in _INFIX:
             return infix(op, *parts)
     return call(op, *parts)
+
+
+def transposed(part: Formula, last_two: bool) -> Formula:
+    """`partᵀ`, which means that the last two dimensions were swapped, or else `swap(part)`."""
+    return apply("transpose", part) if last_two else call("swap", part)
 
 
 def call(function: str, *parts: Formula) -> Formula:

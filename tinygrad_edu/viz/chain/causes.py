@@ -69,7 +69,8 @@ def _losses(symbols: Symbols, chosen: Numbers) -> Iterator[Formula]:
                 yield _blocked(symbols, step, lost)
             if not (passed := mask & ~lost).any():
                 continue
-            reach, g = _reach(step, passed), numbers(step.upstream.array)
+            g = numbers(step.upstream.array)
+            reach = np.ones(g.shape, bool) if g.size == 1 else _reach(step, passed)
             if g[reach].any() and (cause := _vanished(symbols, step, passed)):
                 yield cause
             elif (onward := reach & (g == 0)).any():
@@ -78,11 +79,7 @@ def _losses(symbols: Symbols, chosen: Numbers) -> Iterator[Formula]:
 
 def _weights(node: Node) -> Numbers:
     """A gradient so irregular that nothing cancels by chance."""
-    return (
-        np.random.default_rng(0).uniform(1, 2, node.shape)
-        if math.prod(node.shape) > 1
-        else np.ones(node.shape)
-    )
+    return np.reshape(1.5 + np.sin(np.arange(1.0, math.prod(node.shape) + 1) ** 2) / 2, node.shape)
 
 
 def _slopes(step: Step) -> Numbers:

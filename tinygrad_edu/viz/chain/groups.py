@@ -9,7 +9,7 @@ import numpy as np
 from tinygrad_edu.graph import Node
 from tinygrad_edu.viz.chain import page
 from tinygrad_edu.viz.chain.page import BLANK, EQUALS, PLUS
-from tinygrad_edu.viz.chain.paths import MOST_PATHS, Working
+from tinygrad_edu.viz.chain.paths import MOST_PATHS, Working, added
 from tinygrad_edu.viz.chain.replay import Numbers, numbers, pushed
 from tinygrad_edu.viz.chain.symbols import Link, Symbols
 from tinygrad_edu.viz.notation import ONE, Binding, Formula, number
@@ -38,12 +38,12 @@ def node_by_node(symbols: Symbols) -> Working:
     rows, scale = _terms(symbols, links)
     terms = [value for _, value in rows]
     if len(rows) > 1 or np.size(terms[0]) < math.prod(replay.shape):
-        text = "Each place that {} goes to gives one term. The largest come first:"
+        text = "Each place that {} goes to gives a term, largest first:"
         table = [[PLUS if i else BLANK, *cells] for i, (cells, _) in enumerate(rows)]
         table.append(
             [EQUALS, page.derivative(symbols.output, symbols.target), *[BLANK] * (len(table[0]) - 4)]
         )
-        table[-1] += [EQUALS, page.shown(np.sum(terms, axis=0))]
+        table[-1] += [EQUALS, page.shown(added(terms, symbols.asked(replay.gradient)))]
         blocks += [page.paragraph(text, symbols.target), page.table(table)]
     return Working(blocks, terms, scale)
 
@@ -52,12 +52,12 @@ def _trail(symbols: Symbols) -> Formula:
     stops = [node for node in symbols.replay.nodes[1:] if node not in symbols.inline]
     skipped = len(stops) - FIRST - LAST
     if skipped < 2:
-        return page.table([row for node in stops for row in _equation(symbols, node)])
+        return page.folded([row for node in stops for row in _equation(symbols, node)], 3, 1)
     first, last = (
         [row for node in part for row in _equation(symbols, node)] for part in (stops[:FIRST], stops[-LAST:])
     )
     gap = [page.GAP, BLANK, page.phrase("{} more nodes", page.count(skipped))]
-    return page.table([*first, gap, *last])
+    return page.folded([*first, gap, *last], 3, 1)
 
 
 def _equation(symbols: Symbols, node: Node) -> list[list[Formula]]:
@@ -81,10 +81,7 @@ def _share(symbols: Symbols, link: Link) -> Formula:
 
 def _terms(symbols: Symbols, links: list[Link]) -> tuple[list[Row], Numbers]:
     """The terms that add up to the target's gradient, with the small ones taken together."""
-    position = symbols.position
-    shares = [numbers(link[-1].share.array) for link in links]
-    if position is not None:
-        shares = [np.array(share.flat[position]) for share in shares]
+    shares = [symbols.asked(numbers(link[-1].share.array)) for link in links]
     order = np.argsort([-np.abs(share).sum() for share in shares], kind="stable")
     listed, others = np.split(order, [MOST_TERMS if len(order) > MOST_TERMS + 1 else len(order)])
     rows: list[Row] = []

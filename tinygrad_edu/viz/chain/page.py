@@ -13,7 +13,7 @@ from tinygrad_edu.backend import Shape
 from tinygrad_edu.viz.chain.replay import Numbers
 from tinygrad_edu.viz.notation import Binding, Formula, call, number, words
 
-WIDTH = 96
+WIDTH, TABLE_WIDTH = 96, 110
 """Lines are kept to this many characters where they can be."""
 
 FEW = 10
@@ -64,9 +64,18 @@ def table(rows: Sequence[Sequence[Formula]], indent: bool = True) -> Formula:
     return Formula("\n".join(text), r"\quad" * indent + latex)
 
 
+def folded(rows: Sequence[Sequence[Formula]], at: int, under: int) -> Formula:
+    """A table. If it is too wide, each row's cells from `at` on go below it, from column `under`."""
+    whole = table(rows)
+    if fits(whole):
+        return whole
+    halves = [(row[:at], [*[BLANK] * under, *row[at:]]) for row in rows]
+    return table([line for pair in halves for line in pair if any(cell.text for cell in line)])
+
+
 def fits(block: Formula) -> bool:
     """Whether no line is too wide."""
-    return max(map(len, block.text.split("\n"))) <= WIDTH
+    return max(map(len, block.text.split("\n"))) <= TABLE_WIDTH
 
 
 def page(blocks: Iterable[Formula]) -> Formula:

@@ -27,6 +27,11 @@ class Working(NamedTuple):
     scale: Numbers
 
 
+def added(terms: list[Numbers], walked: Numbers) -> Numbers:
+    """The sum. Terms that cancel exactly in the walk may leave a speck in another order, which is dropped."""
+    return np.where(walked == 0, 0.0, sum(terms))
+
+
 def list_paths(symbols: Symbols) -> list[list[Link]] | None:
     """Every path from the output to the target, or None if they are too many, too long or too wide."""
     replay = symbols.replay
@@ -52,15 +57,21 @@ def list_paths(symbols: Symbols) -> list[list[Link]] | None:
 def sum_over_paths(symbols: Symbols, paths: list[list[Link]]) -> Working | None:
     """Multiply along each path and add. None if that is not what the walk computes."""
     replay, position = symbols.replay, symbols.position
-    expected = replay.gradient if position is None else replay.gradient.flat[position]
+    expected = symbols.asked(replay.gradient)
     jacobians = [[jacobian(link) for link in path] for path in paths]
+    # The rules round their results too, so even an entry that should be 0 is as rough as the largest.
+    roughness = max(functools.reduce(np.matmul, map(np.abs, factors)).max() for factors in jacobians)
     if position is not None:
         jacobians = [[*factors[:-1], factors[-1][:, [position]]] for factors in jacobians]
     terms = [functools.reduce(np.matmul, factors).reshape(expected.shape) for factors in jacobians]
     sizes = [functools.reduce(np.matmul, map(np.abs, factors)) for factors in jacobians]
     scale = np.sum(sizes, axis=0).reshape(expected.shape)
-    if not replay.agree(np.sum(terms, axis=0), expected, scale):
+    if not replay.agree(
+        np.sum(terms, axis=0), expected, np.fmax(scale, roughness if roughness < math.inf else 0)
+    ):
         return None
+    if len(terms) == 1:
+        terms = [added(terms, expected)]
 
     scalar = all(factor.size == 1 for factors in jacobians for factor in factors)
     total = page.derivative(symbols.output, symbols.target)
@@ -74,7 +85,7 @@ def sum_over_paths(symbols: Symbols, paths: list[list[Link]]) -> Working | None:
     if len(paths) > 1:
         parts = [number(t.item()) if t.size == 1 else words(f"path {i}") for i, t in enumerate(terms, 1)]
         blocks.append(
-            page.table([[total, EQUALS, infix("add", *parts), EQUALS, page.shown(np.sum(terms, 0))]])
+            page.table([[total, EQUALS, infix("add", *parts), EQUALS, page.shown(added(terms, expected))]])
         )
     return Working(blocks, terms, scale)
 
@@ -86,9 +97,8 @@ def _introduction(symbols: Symbols, paths: int, scalar: bool) -> Formula:
     else:
         text = f"{paths} paths lead from {{}} back to {{}}. Multiply the {factors} along each, and add."
     if not scalar:
-        text += (
-            " A Jacobian has a row for each element of a result and a column for each element of its input."
-        )
+        text += " A Jacobian has a row for each element of a result and a column for each element of its"
+        text += " input, in reading order."
     return page.paragraph(text, symbols.output, symbols.target)
 
 
@@ -157,9 +167,7 @@ def _down(
         rows.append([slope, EQUALS, page.matrix(factor), BLANK, BLANK, rule])
     if len(path) > 1:
         rows.append([words("product"), EQUALS, page.matrix(term.reshape(1, -1))])
-    if not page.fits(page.table(rows)):  # then each rule goes below its matrix
-        rows = [line for row in rows for line in (row[:3], [BLANK, BLANK, *row[5:]]) if len(line) > 2]
-    return [*[_equation(name, slopes)] * (len(path) > 1), page.table(rows)]
+    return [*[_equation(name, slopes)] * (len(path) > 1), page.folded(rows, 4, 1)]
 
 
 def _equation(name: Formula, slopes: list[Formula]) -> Formula:

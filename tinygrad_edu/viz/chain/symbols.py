@@ -14,10 +14,10 @@ import numpy as np
 
 from tinygrad_edu.graph import Node
 from tinygrad_edu.viz.chain import page
-from tinygrad_edu.viz.chain.replay import Replay, Step, numbers, pulled
+from tinygrad_edu.viz.chain.replay import Numbers, Replay, Step, numbers, pulled
 from tinygrad_edu.viz.formula import constant, is_number, name_reads, trace
 from tinygrad_edu.viz.names import distinct, name_nodes
-from tinygrad_edu.viz.notation import Binding, Formula, apply, call, infix, symbol
+from tinygrad_edu.viz.notation import Binding, Formula, apply, call, infix, symbol, transposed
 
 Link: TypeAlias = tuple[Step, ...]
 """The steps from one stop down to the next."""
@@ -58,6 +58,10 @@ class Symbols:
         self.wrt = symbol(names[wrt] if len(replay.targets) > 1 else self.names[wrt])
         self.target = self.wrt if position is None else page.element(self.wrt, replay.shape, position)
 
+    def asked(self, values: Numbers) -> Numbers:
+        """The part of a gradient that is being explained: all of it, or one element."""
+        return values if self.position is None else np.array(values.flat[self.position])
+
     def _reads_well(self, node: Node) -> bool:
         if node.op in _ARITHMETIC:
             return True
@@ -85,6 +89,8 @@ class Symbols:
             step = next(step for step in self.replay.uses[source] if step.node is node)
             whole = parts[0].held(Binding.ATOM)
             return page.element(whole, source.shape, int(pulled([step], np.ones(1)).argmax()))
+        if node.op == "transpose":
+            return transposed(parts[0], node.shape[:-2] == node.edges[0][0].shape[:-2])
         return infix(node.op, *parts) if node.op in _OPERATORS else apply(node.op, *parts)
 
     def links_to(self, node: Node) -> list[Link]:

@@ -1,0 +1,85 @@
+import pytest
+
+import tinygrad_edu as torch
+import tinygrad_edu.nn.functional as F
+from tests.viz.explain.test_totals import Cube, NumpySine
+from tinygrad_edu import graph
+from tinygrad_edu.autograd import Function
+from tinygrad_edu.viz.formula import local_rule
+from tinygrad_edu.viz.notation import apply, number, symbol
+
+
+def rules(function):
+    a, b = (torch.rand(3, 3).add(0.5).requires_grad_() for _ in range(2))
+    node = function(a, b).grad_fn
+    names = {a._node(): "a", b._node(): "b", node: "y"}
+    return [local_rule(node, edge, names).text for edge in node.edges if edge[0].requires_grad]
+
+
+def with_backward(backward):
+    class Mine(Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * 1
+
+    Mine.backward = staticmethod(lambda ctx, g: backward(g, *ctx.saved_tensors))
+    return lambda a, b: Mine.apply(a)
+
+
+def masked(g, x):
+    g[x < 1] = 0
+    return g
+
+
+def masked_unseen(g, x):
+    g.data[x < 1] = 0
+    return g
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda a, b: a - b, ["g", "−g"]),
+        (lambda a, b: a * b, ["g · b", "g · a"]),
+        (lambda a, b: a * 1.00001, ["g · 1.00001"]),
+        (lambda a, b: a / b, ["g / b", "−g · (a / b²)"]),
+        (lambda a, b: a**3, ["g · 3 · a²"]),
+        (lambda a, b: a @ b, ["g @ bᵀ", "aᵀ @ g"]),
+        (lambda a, b: a.tanh(), ["g · (1 − y²)"]),
+        (lambda a, b: a.relu(), ["g where y ≠ 0"]),
+        (lambda a, b: a.softmax(1), ["y · (g − sum(g · y))"]),
+        (lambda a, b: a.where(a > 1, b), ["g where mask", "g where not mask"]),
+        (lambda a, b: (a + 1).log(), ["g / input"]),
+        (lambda a, b: a.floor(), ["0"]),
+        (lambda a, b: F.linear(a, b), ["g @ b", "gᵀ @ a"]),
+        (lambda a, b: Cube.apply(a), ["g · 3 · a²"]),
+        (with_backward(lambda g, x: g * (x > 1)), ["g · (a > 1)"]),
+        (with_backward(masked), ["g where a ≥ 1"]),
+    ],
+)
+def test_a_rule_reads_as_it_is_written(function, expected):
+    assert rules(function) == expected
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda a, b: a.prod(), "prod_backward(g)"),
+        (lambda a, b: NumpySine.apply(a), "NumpySine_backward(g)"),
+        (with_backward(lambda g, x: torch.ones(3, 3) * g[0, 0].item()), "Mine_backward(g)"),
+        (with_backward(masked_unseen), "Mine_backward(g)"),
+        (with_backward(lambda g, x: 1 / 0), "Mine_backward(g)"),
+    ],
+)
+def test_a_long_or_hidden_rule_is_named_and_not_guessed(function, expected):
+    assert rules(function) == [expected]
+    assert graph.mode.on_op is None and torch.is_grad_enabled()
+
+
+def test_brackets_keep_the_meaning():
+    a, b, c = map(symbol, "abc")
+    assert apply("sub", a, apply("sub", b, c)).text == "a − (b − c)"
+    assert apply("div", a, apply("mul", b, c)).text == "a / (b · c)"
+    assert apply("pow", number(-2), number(2)).text == "(−2)²"
+    assert apply("transpose", apply("matmul", a, b)).latex == r"{\left(a \mathbin{@} b\right)}^{\top}"
