@@ -187,7 +187,6 @@ def test_plots_need_no_pyplot_and_no_display(tmp_path):
         (SQUARE, [0, 1], "one label for each of the 4"),
         (SQUARE, [0, 1, 0.5, 1], "whole numbers"),
         (SQUARE, list("abab"), "whole numbers"),
-        (SQUARE, [0, 1, 2, 3], "scores 3 classes.* y holds 3"),
     ],
 )
 def test_bad_data_is_named(plot, X, y, message):
@@ -236,7 +235,9 @@ def test_one_score_divides_two_classes(model, y, more, border):
     assert tint_at(figure, (0.1, 0)) == pytest.approx(style.colour(1, style.TINT), abs=0.01)
 
 
-def test_options_that_do_not_fit_the_model_are_refused():
+def test_arguments_that_do_not_fit_the_model_are_refused():
+    with pytest.raises(ValueError, match=r"scores 3 classes.* y holds 3"):
+        viz.decision_boundary(small()[0], SQUARE, [0, 1, 2, 3])
     with pytest.raises(ValueError, match="one output"):
         viz.decision_boundary(*small(), threshold=0.5)
     with pytest.raises(ValueError, match="class_names has 1"):
@@ -306,7 +307,7 @@ def test_linear_map_refuses_what_is_not_a_map_of_the_plane():
 def test_stages_are_the_layers_outputs():
     model = nn.Sequential(nn.Linear(2, 9), nn.ReLU(inplace=True), nn.Linear(9, 2), nn.Linear(2, 3))
     X = datasets.spiral(10, 3)[0]
-    found, head = stages.follow(model, values(X), X, labelled=True)
+    found, head = stages.follow(model, values(X), X, np.arange(3))
     assert [s.title.split("\n")[0] for s in found] == [
         "input",
         "after layer 0: Linear",
@@ -336,11 +337,17 @@ class Functional(nn.Module):
 
 def test_ops_between_modules_are_stages_too():
     model = Functional()
-    found, head = stages.follow(model, np.array(SQUARE), None, labelled=True)
+    found, head = stages.follow(model, np.array(SQUARE), None, np.arange(3))
     assert [s.title.strip() for s in found] == ["input", "after layer first: Linear", "after tanh"]
     assert head is model.last
-    found, head = stages.follow(model, np.array(SQUARE), None, labelled=False)
+    found, head = stages.follow(model, np.array(SQUARE), None, None)
     assert len(found) == 5 and head is None
+
+
+@pytest.mark.parametrize("last", [nn.Sigmoid, lambda: nn.Linear(2, 2)])
+def test_labels_only_colour_the_points_if_no_layer_scores_them(last, tmp_path):
+    axes = viz.stretch(nn.Sequential(nn.Linear(2, 2), last()), *datasets.spiral(5), tmp_path / "a.png").axes
+    assert len(axes) == 3 and len(dots(axes[2])) == 5 and not len(arrows(axes[2]))
 
 
 def test_the_animation_moves_and_loops(tmp_path):
@@ -353,7 +360,7 @@ def test_the_animation_moves_and_loops(tmp_path):
 
 
 def test_a_half_turn_is_animated_as_a_turn():
-    start, end = stages.follow(linear([[-1, 0], [0, -1]]), np.array(SQUARE), None, labelled=False)[0]
+    start, end = stages.follow(linear([[-1, 0], [0, -1]]), np.array(SQUARE), None, None)[0]
     first, middle, last = (stretching._between(start, end, t)[0] * start.view[2] for t in (0, 0.5, 1))
     assert first == pytest.approx(start.points) and last == pytest.approx(end.points)
     assert np.hypot(*middle.T) == pytest.approx([2**0.5] * 4)

@@ -48,6 +48,10 @@ def decision_boundary(
         raise ValueError(f"threshold is for a model with one output, and this one has {outputs.shape[1]}.")
     scores = classes.two_sided(outputs, threshold)
     values = classes.class_values(labels, scores.shape[1])
+    if (strays := np.setdiff1d(labels, values)).size:
+        raise ValueError(
+            f"The model scores {len(values)} classes, labelled {values}, but y holds {strays[0]}."
+        )
     names = [str(name) for name in (values if class_names is None else class_names)]
     if len(names) != len(values):
         raise ValueError(f"The model scores {len(values)} classes, but class_names has {len(names)}.")

@@ -13,13 +13,7 @@ RESOLUTION = 160
 
 def class_values(labels: Numbers, count: int) -> list[int]:
     """The label that each of `count` scores stands for: 0, 1, 2 and so on, or else -1 and 1."""
-    values = [-1, 1] if count == 2 and labels.min() == -1 else list(range(count))
-    if not np.isin(labels, values).all():
-        raise ValueError(
-            f"The model scores {count} classes, so labels must be in {values}, "
-            f"but y holds {np.setdiff1d(labels, values)[0]}."
-        )
-    return values
+    return [-1, 1] if count == 2 and labels.min() == -1 else list(range(count))
 
 
 def two_sided(scores: Numbers, threshold: float = 0) -> Numbers:

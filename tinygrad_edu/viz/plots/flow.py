@@ -60,7 +60,7 @@ def gradient_flow(
     """
     file = canvas.checked_path(path)
     rows = measure(model, X, y, loss)
-    axes = canvas.panels(ax, 3, 10.5, 1.9 + 0.26 * np.clip(len(rows), 4, MOST_NAMES))
+    axes = canvas.panels(ax, 3, 10.5, 2.1 + 0.24 * np.clip(len(rows), 4, MOST_NAMES))
     for panel, draw in zip(axes, (_activations, _gradients, _stuck_units)):
         draw(panel, rows)
         panel.set(ylim=(len(rows) - 0.4, -0.6), yticks=[])
@@ -149,7 +149,7 @@ def _activations(ax: Axes, rows: list[Row]) -> None:
         if row.broken:
             _remark(ax, i, "NaN or ∞", right=True)
     ax.locator_params("x", nbins=5)
-    _caption(ax, "Activations (forward ↓)", handles, ["median", "middle 50%", "90%"])
+    _caption(ax, "Activations\nforward ↓", handles, ["median", "middle 50%", "90%"])
 
 
 def _gradients(ax: Axes, rows: list[Row]) -> None:
@@ -168,10 +168,10 @@ def _gradients(ax: Axes, rows: list[Row]) -> None:
         elif not sizes or 0 in sizes:
             _remark(ax, i, "exactly 0" if sizes else "no gradient")
     ax.set_xlim(np.floor(min(shown, default=-1)) - 0.2, np.ceil(max(shown, default=0)) + 0.2)
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(max(2, round(2 * _inches(ax))), integer=True, min_n_ticks=1))
     raised = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
     ax.xaxis.set_major_formatter(FuncFormatter(lambda power, _: "10" + str(round(power)).translate(raised)))
-    _caption(ax, "Gradient size, RMS (backward ↑)", handles, ["of the output", "of the weight"])
+    _caption(ax, "Gradient RMS\nbackward ↑", handles, ["of the output", "of the weight"])
 
 
 def _stuck_units(ax: Axes, rows: list[Row]) -> None:
@@ -188,7 +188,7 @@ def _stuck_units(ax: Axes, rows: list[Row]) -> None:
         ax.text(0.5, 0.5, "none", transform=ax.transAxes, ha="center", va="center", color=style.GREY)
     ax.set_xlim(0, 118)
     ax.set_xticks([0, 50, 100], ["0%", "50%", "100%"])
-    _caption(ax, "Stuck units", handles, ["dead", "saturated"])
+    _caption(ax, "Stuck units\n", handles, ["dead", "saturated"])
 
 
 def _remark(ax: Axes, row: int, text: str, right: bool = False) -> None:
@@ -199,7 +199,19 @@ def _remark(ax: Axes, row: int, text: str, right: bool = False) -> None:
     )  # fmt: skip
 
 
+def _inches(ax: Axes) -> float:
+    return float(ax.bbox.width / ax.figure.dpi)
+
+
 def _caption(ax: Axes, title: str, handles: list[Any], names: list[str]) -> None:
     style.tidy(ax, title)
     below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 2.2}
-    style.legend(ax, handles, names, ncols=len(names), columnspacing=1, handlelength=1.5, **below)
+    style.legend(
+        ax,
+        handles,
+        names,
+        ncols=len(names) if _inches(ax) > 2.3 else 1,
+        columnspacing=1,
+        handlelength=1.5,
+        **below,
+    )

@@ -35,7 +35,10 @@ def linear_map(
     weight, bias = _weight_and_bias(matrix)
     cloud = _disc() if points is None else plane_points(points, "points")
     u, s, vt = np.linalg.svd(weight)
-    if np.linalg.det(vt) < 0:  # either sign of v₂ will do, and with this one only U can be a reflection
+    # Each vector may have either sign. These make Vᵀ the smaller rotation, so only U can be a reflection.
+    if vt[0, 0] < 0:
+        u, vt = -u, -vt
+    if np.linalg.det(vt) < 0:
         u[:, 1], vt[1] = -u[:, 1], -vt[1]
     s[s < s[0] * 1e-7] = 0  # what is left there is rounding, in float32
     mirrored = s[1] > 0 and np.linalg.det(u) < 0
@@ -53,10 +56,12 @@ def linear_map(
 
     angles = np.linspace(0, 2 * np.pi, 120)
     circle = np.stack([np.cos(angles), np.sin(angles)], 1)
-    reach = max(np.abs(np.vstack([cloud, 1.25 * circle]) @ m.T + b).max() for _, m, b, _ in stages)
+    reaches = [np.abs(np.vstack([cloud, 1.3 * circle]) @ m.T + b).max() or 1 for _, m, b, _ in stages]
+    if max(reaches) < 3.5 * min(reaches):  # one scale for all, unless that leaves a cloud too small to see
+        reaches = [max(reaches)] * len(stages)
     side = 3.1 if steps else 4.2
     axes = canvas.panels(ax, len(stages), side * len(stages), side + 0.4)
-    for panel, (title, m, b, names) in zip(axes, stages):
+    for panel, reach, (title, m, b, names) in zip(axes, reaches, stages):
         _backdrop(panel, reach * 1.05, title)
         for index, rows in enumerate(style.quadrants(cloud)):
             style.dots(panel, cloud[rows] @ m.T + b, index, 3 * len(cloud))
@@ -86,7 +91,8 @@ def _disc(count: int = 320) -> Numbers:
     """Points that fill the unit disc evenly, as the seeds of a sunflower do, with no random numbers."""
     k = np.arange(count) + 0.5
     angles = k * np.pi * (3 - np.sqrt(5))
-    return np.stack([np.cos(angles), np.sin(angles)], 1) * np.sqrt(k / count)[:, None]
+    radii = np.sqrt(k / count)
+    return np.stack([radii * np.cos(angles), radii * np.sin(angles)], 1)
 
 
 def _motion(orthogonal: Numbers) -> str:

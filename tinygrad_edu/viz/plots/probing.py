@@ -40,7 +40,7 @@ def named_modules(model: Model) -> list[tuple[str, nn.Module]]:
         return []
     seen = inspect.getclosurevars(model)
     roots = {name: m for name, m in {**seen.globals, **seen.nonlocals}.items() if isinstance(m, nn.Module)}
-    return list(nn.ModuleDict(roots).named_modules())[1:]
+    return [named for name, root in roots.items() for named in root.named_modules(prefix=name)]
 
 
 def as_input(model: Model, data: Any, like: Any = None) -> Tensor:

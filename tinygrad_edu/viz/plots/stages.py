@@ -7,7 +7,7 @@ import numpy as np
 
 from tinygrad_edu import nn
 from tinygrad_edu.grad_mode import enable_grad
-from tinygrad_edu.viz.plots import probing, style
+from tinygrad_edu.viz.plots import classes, probing, style
 from tinygrad_edu.viz.plots.inputs import Numbers, finite
 
 LINES, SAMPLES = 13, 80  # the grid has this many lines each way, and each is followed at this many points
@@ -24,7 +24,7 @@ class Stage:
 
 
 def follow(
-    model: probing.Model, points: Numbers, like: Any, labelled: bool
+    model: probing.Model, points: Numbers, like: Any, labels: Numbers | None
 ) -> tuple[list[Stage], nn.Linear | None]:
     """The stages of `points` and their grid, and the last layer if it only scores a plane's classes."""
     grid = _grid(style.window(points, 1))
@@ -34,11 +34,11 @@ def follow(
     layers = [layer for layer in layers if layer.values.shape[:1] == (len(plane),)]
     if not layers:
         raise ValueError("The model must compute one row for each point, or there is nothing to follow.")
-    while labelled and len(layers) > 1 and layers[-1].node.op in ("softmax", "log_softmax", "sigmoid"):
-        layers.pop()  # these turn scores into probabilities, and the winner stays the same
-    head = layers[-1].module
-    if labelled and len(layers) > 1 and isinstance(head, nn.Linear) and head.in_features == 2:
-        layers.pop()
+    # These ops turn scores into probabilities, and the winner stays the same.
+    scores = layers[:-1] if layers[-1].node.op in ("softmax", "log_softmax", "sigmoid") else layers
+    head = scores[-1].module if len(scores) > 1 else None
+    if isinstance(head, nn.Linear) and _scores_the_plane(head, labels):
+        layers = scores[:-1]
     else:
         head = None
 
@@ -62,6 +62,12 @@ def follow(
         Stage(title, values[: len(points)], values[len(points) :].reshape(grid.shape), view)
         for (title, values), view in zip(planes, views)
     ], head
+
+
+def _scores_the_plane(layer: nn.Linear, labels: Numbers | None) -> bool:
+    if labels is None or layer.in_features != 2:
+        return False
+    return bool(np.isin(labels, classes.class_values(labels, max(layer.out_features, 2))).all())
 
 
 def _grid(view: Numbers) -> Numbers:

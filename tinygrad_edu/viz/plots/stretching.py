@@ -17,7 +17,7 @@ from tinygrad_edu.viz.plots import canvas, classes, probing, style
 from tinygrad_edu.viz.plots.inputs import Numbers, class_labels, host, plane_points
 from tinygrad_edu.viz.plots.stages import Stage, follow
 
-FRAMES, MOST_FRAMES = 16, 120  # for each layer, and for all of a deep network's layers together
+FRAMES, MOST_FRAMES = 28, 120  # at most: for one layer, and for a deep network's layers together
 TICK, PAUSE, LAST_PAUSE = 60, 800, 3000  # milliseconds
 
 
@@ -63,7 +63,7 @@ def stretch(model: probing.Model, X: Any, y: Any = None, path: canvas.PathLike |
         labels = np.argmax(style.quadrants(points - style.window(points)[:2]), 0)
     else:
         labels = class_labels(y, len(points))
-    stages, head = follow(model, points, X, labelled=y is not None)
+    stages, head = follow(model, points, X, None if y is None else labels)
     values = np.unique(labels) if head is None else classes.class_values(labels, max(head.out_features, 2))
     groups = {str(value): labels == value for value in values}
     if file is not None and file.suffix.lower() != ".gif":
@@ -139,13 +139,15 @@ def _frames(
         return shot()
 
     yield still(stages[0]), PAUSE
-    count = max(2, min(FRAMES, MOST_FRAMES // (len(stages) - 1)))
+    most = min(FRAMES, MOST_FRAMES // (len(stages) - 1))
     for start, end in itertools.pairwise(stages):
         scene.show(np.full_like(end.points, np.nan), end.grid[:0], page)
         style.tidy(ax, end.title)
         scale.set_text("")
         screen.draw()
         background = screen.copy_from_bbox(figure.bbox)
+        distance = np.abs(_between(start, end, 1)[0] - _between(start, end, 0)[0]).mean()
+        count = max(2, round(most * min(1, 0.25 + 2 * distance)))  # a longer way gets more frames
         for t in (1 - np.cos(np.linspace(0, np.pi, count + 1)[1:-1])) / 2:  # slow, fast, slow
             scene.show(*_between(start, end, t), page)
             screen.restore_region(background)

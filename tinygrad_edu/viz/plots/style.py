@@ -48,7 +48,8 @@ def look_at(ax: Axes, view: Numbers) -> None:
 def dots(ax: Axes, points: Numbers, index: int, total: int) -> PathCollection:
     """Draw the points of class `index`, the smaller the more there are in `total`."""
     return ax.scatter(
-        *points.T,
+        points[:, 0],
+        points[:, 1],
         s=np.clip(680 / np.sqrt(total), 4, 70),
         color=colour(index),
         marker=MARKERS[index % len(MARKERS)],
