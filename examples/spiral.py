@@ -1,6 +1,6 @@
 """Train a small network to tell the five arms of a spiral apart, and draw what it learned.
 
-python examples/spiral.py [--device cuda] [--steps 1000] [--seed 0] [--out out]
+python examples/spiral.py [--device cuda] [--steps 1000] [--seed 1] [--out out]
 """
 
 import argparse
@@ -75,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> float:
     parser = argparse.ArgumentParser(description="Train a network on the spiral, and draw what it learned.")
     parser.add_argument("--device", help="cpu or cuda (default: the GPU if there is one)")
     parser.add_argument("--steps", type=int, default=1000, help="training steps (default: %(default)s)")
-    parser.add_argument("--seed", type=int, default=0, help="for points and weights (default: %(default)s)")
+    parser.add_argument("--seed", type=int, default=1, help="for points and weights (default: %(default)s)")
     parser.add_argument("--out", type=Path, default="out", help="the pictures' folder (default: %(default)s)")
     args = parser.parse_args(argv)
     if args.steps < 1:
