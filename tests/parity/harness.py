@@ -79,7 +79,7 @@ def run(T, source, arrays):
             (t * T.tensor(noise("weights", tuple(t.shape))).to(t.device, t.dtype)).sum() for t in outputs
         ]
         if terms:
-            sum(terms[1:], terms[0]).backward()
+            sum(term.cpu() for term in terms).backward()
     return result, {name: plain(T, leaf.grad, []) for name, leaf in leaves.items()}
 
 

@@ -165,6 +165,7 @@ x[m[:, 0]], x[:, m[0]], x[[True, False, True]], b[:, m], x[[]], x[labels.int()],
 h = x.clone(); h[0] = y[1]; h[1, 2] = 5; h[:, 3] = u; h[2, :2] = s; h
 h = x.clone(); h[0, 1] += 1; h[1] *= 2; h[:, 2:] -= y[:, :2]; h
 h = x.clone(); h[range(3), labels] -= 1; h[[0, 2]] = v; h[:, [1]] = 0; h
+h = x.clone(); h.expand(1, 3, -1).contiguous().mul_(2); h
 h = T.zeros(3, 4); h[1] = v; h[0, 0] = s; h[labels[0], labels[1]] += 1; h
 h = x.clone(); view = h.view(-1)[2:9]; view *= 3; h.T[0].zero_(); h, view
 x @ w, x @ v, u @ x, v @ v
@@ -294,7 +295,7 @@ layer(nn.CrossEntropyLoss(p[0].detach(), label_smoothing=0.1), x, labels), layer
 layer(nn.BCEWithLogitsLoss(pos_weight=p[0].detach()), x, p)
 a = fill(nn.ModuleList([nn.Linear(4, 2)]).append(nn.Tanh())); repr(a), len(a), a[0](x), repr(a[1:])
 a = fill(nn.ModuleDict({"first": nn.Linear(4, 2)})); repr(a), list(a.keys()), a["first"](x), "first" in a
-a = nn.Parameter(x.detach()); a, a.is_leaf, isinstance(a, T.Tensor), type(a * 2) is T.Tensor, type(a.data) is T.Tensor
+a = nn.Parameter(x.detach()); a, a.is_leaf, isinstance(a, T.Tensor), type(a * 2) is T.Tensor, type(copy.copy(a)) is nn.Parameter
 a = nn.Module(); a.register_buffer("k", n); a.add_module("f", nn.Linear(1, 2)); fill(a).double().state_dict()
 nn.init.zeros_(x), nn.init.ones_(y), nn.init.constant_(v, 0.5), nn.init.calculate_gain("leaky_relu", 0.2)
 (x * y).sum().backward(); nn.utils.clip_grad_norm_([x, y], 0.5), nn.utils.clip_grad_norm_(x, 0.1, norm_type=1)

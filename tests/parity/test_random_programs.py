@@ -73,7 +73,7 @@ def test_random_programs(batch, size):
         try:
             ours = run(tinygrad_edu, source, arrays)
         except RuntimeError as error:
-            assert "in-place" in str(error) or "contiguous" in str(error), source
+            assert any(cause in str(error) for cause in ("in-place", "contiguous", "expand()")), source
             refused.append(source)
             continue
         # An input that only an overwritten value used may get zeros from one library and None from the other.
@@ -83,3 +83,58 @@ def test_random_programs(batch, size):
         answered += 1
     assert answered > PER_TEST / 2
     assert len(refused) <= answered / 25, refused
+
+
+PARTS = [
+    "0", "-1", ":", "1:", ":-1", "::2", "None", "...", "[1, 0]", "[[0], [1]]", "T.tensor([-1, 0])", "T.tensor(1)",
+    "range(2)", "T.tensor([True, False, True])", "T.eye(3) > 0", "np.array([2, 0])", "True",
+]  # fmt: skip
+USES = [
+    "h[{}]",
+    "h[{}] = s; h",
+    "h[{0}] = h[{0}].clone().sin(); h",
+    "h = h.detach(); h[{}] = 7; h",
+    "h[{}].zero_(); h",
+]
+
+
+def assert_same_where_pytorch_answers(sources, arrays):
+    answered = 0
+    for source in sources:
+        try:
+            theirs = run(torch, source, arrays)
+        except (RuntimeError, IndexError):
+            continue
+        assert_same(run(tinygrad_edu, source, arrays), theirs, source)
+        answered += 1
+    assert answered > len(sources) / 3
+
+
+@pytest.mark.parametrize("use", USES)
+def test_random_indices(use):
+    rng = random.Random(use)
+    indices = [", ".join(rng.sample(PARTS, rng.randint(1, 4))) for _ in range(300)]
+    sources = ["h = x + 0; " + use.format(index) for index in indices]
+    assert_same_where_pytorch_answers(sources, {"x": noise("x", (3, 3, 3, 3)), "s": noise("s", ())})
+
+
+def test_random_equations():
+    rng = random.Random(0)
+    arrays = {
+        "a": noise("a", (2,)),
+        "b": noise("b", (2, 2)),
+        "c": noise("c", (2, 1, 2)),
+        "d": noise("d", (2, 2, 2)),
+    }
+    sources = []
+    for _ in range(400):
+        names = rng.choices("abcd", k=rng.randint(1, 3))
+        terms = [rng.choices("ijkl", k=arrays[name].ndim) for name in names]
+        for term in terms:
+            if rng.random() < 0.2:
+                start = rng.randrange(len(term))
+                term[start : start + rng.randrange(3)] = ["..."]
+        used = sorted({label for term in terms for label in term})
+        output = "->" + "".join(rng.sample(used, rng.randint(0, len(used)))) if rng.random() < 0.7 else ""
+        sources.append(f"T.einsum('{','.join(map(''.join, terms))}{output}', {', '.join(names)})")
+    assert_same_where_pytorch_answers(sources, arrays)

@@ -26,6 +26,7 @@ MISTAKES = [
     ("n /= 2", RuntimeError, r"\.float\(\)"),
     ("y = x[0] * 1; y += x", RuntimeError, "cannot change a tensor's shape"),
     ("n[:1].expand(3).zero_()", RuntimeError, r"clone\(\)"),
+    ("n.cpu().expand(2, 3)[0].zero_()", RuntimeError, r"clone\(\)"),
     ("n.mean()", RuntimeError, r"x\.float\(\)\.mean"),
     ("n.requires_grad_()", RuntimeError, r"\.float\(\)"),
     ("n ** -1", RuntimeError, r"\.float\(\)"),
@@ -48,7 +49,10 @@ MISTAKES = [
     ("torch.zeros(2, layout=None)", TypeError, "'layout'"),
     ("torch.add(x, 1, out=x.detach())", RuntimeError, "cannot carry a gradient"),
     ("torch.add(n, 0.5, out=n)", RuntimeError, "does not fit out="),
-    ("torch.multinomial(-x, 1).tolist()", RuntimeError, "not negative"),
+    *[
+        (f"torch.multinomial({weights}, 1).tolist()", RuntimeError, "finite, not negative")
+        for weights in ("-x", "x * 0", "x / 0", "n - 1.0", "n - 0.5", "1 / n", "n / n")
+    ],
     ("torch.einsum('ij,jk->ik', x, x)", RuntimeError, r"\(2, 3\) and \(2, 3\).*'j'"),
     ("torch.einsum('ijk', x)", RuntimeError, r"'ijk'.*\(2, 3\)"),
     ("torch.einsum('...ijk', x)", RuntimeError, r"\(2, 3\)"),

@@ -105,6 +105,17 @@ def test_a_view_taken_before_a_write_follows_it():
     assert x.grad.tolist() == [4, 0]
 
 
+def test_a_view_taken_under_no_grad_cannot_write_into_the_graph():
+    base = torch.zeros(2)
+    early = base[:]
+    base += twos(2)
+    with torch.no_grad():
+        views = base[:1], early[:1]
+    for view in views:
+        with pytest.raises(RuntimeError, match="taken under no_grad"):
+            view.zero_()
+
+
 def test_a_list_of_scalar_tensors_is_not_read_as_a_tuple():
     with pytest.raises(IndexError, match="ambiguous"):
         torch.eye(2)[[torch.tensor(0), torch.tensor(1)]]

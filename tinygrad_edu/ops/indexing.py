@@ -18,7 +18,7 @@ from tinygrad_edu.ops.operands import NUMBERS, AnyTensor, Operand, scalar
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
 
-_OPERANDS = (AnyTensor, *NUMBERS)
+_OPERANDS: tuple[type, ...] = (AnyTensor, *NUMBERS)
 
 
 class Indexing:

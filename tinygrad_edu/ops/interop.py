@@ -89,7 +89,9 @@ class Interop:
         return _rebuild, (type(self), xp.download(self.array), str(self.device)), state
 
     def __copy__(self: Tensor) -> Tensor:
-        return self.detach().requires_grad_(self.requires_grad)
+        twin = self.detach().requires_grad_(self.requires_grad)
+        twin.__class__ = type(self)
+        return twin
 
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:

@@ -47,9 +47,11 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
         if t.array.shape != first:
             raise mismatch("stack", [first, t.array.shape], "All tensors must have the same shape.")
     d = axis(dim, len(first) + 1)
-    layer = (*first[:d], 1, *first[d:])
     edges = [(t, lambda g, i=i: g.select(d, i)) for i, t in enumerate(parts)]
-    return record("stack", xp.concatenate(d, *[xp.reshape(t.array, layer) for t in parts]), *edges)
+    # Joining along the next axis and splitting that gives the same order, with one reshape for all.
+    arrays = [t.array if d < len(first) else xp.reshape(t.array, (*first, 1)) for t in parts]
+    value = xp.reshape(xp.concatenate(d, *arrays), (*first[:d], len(parts), *first[d:]))
+    return record("stack", value, *edges)
 
 
 def _one_dtype(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -58,7 +60,7 @@ def _one_dtype(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     if not tensors:
         raise RuntimeError(f"{op} needs at least one tensor.")
     dtype = functools.reduce(dtypes.promote, {t.array.dtype for t in tensors})
-    return [t._cast(dtype) for t in tensors]
+    return [t if t.array.dtype is dtype else t._cast(dtype) for t in tensors]
 
 
 class Joining:

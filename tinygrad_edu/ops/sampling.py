@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, devices, dtypes, xp
 from tinygrad_edu.backend.dtypes import NumpyDType
@@ -14,6 +15,8 @@ from tinygrad_edu.ops.operands import AnyTensor, Operand
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
+
+_ZERO, _INFINITY = np.float64(0), np.float64(np.inf)
 
 
 class Sampling:
@@ -53,31 +56,39 @@ class Sampling:
         self: Tensor, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
     ) -> Tensor:
         """Draw indices, each with a chance in proportion to its weight in this vector, or in each row."""
-        if self.ndim not in (1, 2) or not self.is_floating_point():
-            raise ShapeError(
-                f"multinomial takes a vector or matrix of floats, not {self.dtype} {self.array.shape}."
-            )
-        classes, weights = self.shape[-1], self.detach().double()
-        if num_samples < 1 or (num_samples > classes and not replacement):
+        shape = self.array.shape
+        if len(shape) not in (1, 2) or self.array.dtype.kind != "f" or not shape[-1]:
+            raise ShapeError(f"multinomial takes a vector or matrix of floats, not {self.dtype} {shape}.")
+        if num_samples < 1 or (num_samples > shape[-1] and not replacement):
             raise RuntimeError(
-                f"multinomial cannot draw {num_samples} of {classes} with replacement={replacement}."
+                f"multinomial cannot draw {num_samples} of {shape[-1]} with replacement={replacement}."
             )
-        running = weights.cumsum(-1)
-        total = running[..., -1:]
-        valid = (weights.amin(-1, True) >= 0) & (total > 0) & (total < math.inf)
-        require(valid, "multinomial needs weights that are finite, not negative, and not all zero.")
+        weights, last = xp.astype(self.array, dtypes.float64.dtype), len(shape) - 1
+        running = xp.cumsum(weights, last)
+        total = xp.view(running, (..., slice(-1, None)))
+        # The smallest weight over the total is NaN or negative in any row that cannot be drawn from.
+        valid = xp.greater_equal(xp.divide(xp.min(weights, (last,), True), xp.absolute(total)), _ZERO)
+        message = "multinomial needs weights that are finite, not negative, and not all zero."
+        xp.check_range(xp.keep(valid, xp.less(total, _INFINITY)), 1, 2, message)
         if not replacement and num_samples > 1:
-            # Each class gets an exponential waiting time, at the rate of its weight. The earliest are drawn.
-            waits = -(1 - _like(weights, xp.uniform, generator)).log() / weights
-            return waits.topk(num_samples, largest=False).indices
-        darts = _like(weights, xp.uniform, generator, (*self.array.shape[:-1], num_samples)) * total
-        if darts.numel() * classes <= 2**16:
-            return (running.unsqueeze(-2) <= darts.unsqueeze(-1)).sum(-1)
-        found = darts.long().zero_()  # a binary search, for all the darts at once
-        for bit in reversed(range(classes.bit_length())):
-            further = (found + 2**bit).clamp(max=classes)
-            found = further.where(running._gather("gather", -1, further - 1) <= darts, found)
-        return found
+            # Each class waits an exponential time, at the rate of its weight. The quickest are drawn.
+            rates = self._wrap(weights)
+            return (rates / -(1 - _like(rates, xp.uniform, generator)).log()).topk(num_samples).indices
+        places = draw(xp.uniform, generator, (*shape[:-1], num_samples), weights.dtype, self.device)
+        return _count_below(self._wrap(running), self._wrap(xp.multiply(places, total)))
+
+
+def _count_below(running: Tensor, darts: Tensor) -> Tensor:
+    """For each dart, how many of its row's running totals it has passed. That is the class that it hit."""
+    classes = running.array.shape[-1]
+    if darts.array.size * classes <= 2**16:
+        totals, each = xp.view(running.array, (..., None, slice(None))), xp.view(darts.array, (..., None))
+        return darts._wrap(xp.sum(xp.less_equal(totals, each), (darts.array.ndim,), False))
+    found = darts.long().zero_()  # a binary search, for all the darts at once
+    for bit in reversed(range(classes.bit_length())):
+        further = (found + 2**bit).clamp(max=classes)
+        found = further.where(running._gather("gather", -1, further - 1) <= darts, found)
+    return found
 
 
 def require(condition: object, message: str) -> None:
@@ -88,10 +99,8 @@ def require(condition: object, message: str) -> None:
         raise RuntimeError(message)
 
 
-def _like(
-    x: Tensor, source: Callable[..., Array], generator: Generator | None, shape: Shape | None = None
-) -> Tensor:
-    return x._wrap(draw(source, generator, shape or x.array.shape, x.array.dtype, x.device))
+def _like(x: Tensor, source: Callable[..., Array], generator: Generator | None) -> Tensor:
+    return x._wrap(draw(source, generator, x.array.shape, x.array.dtype, x.device))
 
 
 _EXACT = {

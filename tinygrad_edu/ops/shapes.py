@@ -163,8 +163,9 @@ class Shapes:
             new = new[:extra] + tuple(had if n == -1 else n for had, n in zip(old, new[extra:]))
         if extra < 0 or min(new, default=0) < 0 or any(had not in (1, n) for had, n in zip(old, new[extra:])):
             raise mismatch("expand", [old, new], "Only a dimension of size 1 can be stretched.")
+        stretch = xp.reshape if new[extra:] == old and math.prod(new[:extra]) == 1 else xp.broadcast_to
         # The walk sums the gradient back, as it does for all broadcasting.
-        return self._as_view("expand", lambda a: xp.broadcast_to(a, new), lambda g: g)
+        return self._as_view("expand", lambda a: stretch(a, new), lambda g: g)
 
     def expand_as(self: Tensor, other: Tensor) -> Tensor:
         """Expand to the shape of `other`."""

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
+import numpy as np
+
 from tinygrad_edu.backend import Array, devices, xp
 from tinygrad_edu.graph import Node, Rule, mode, record
 from tinygrad_edu.memory import Storage
@@ -43,7 +45,7 @@ class View:
 
 
 class _Unrecorded(View):
-    """Marks a view that was taken under `no_grad()`, which the graph knows nothing of."""
+    """Marks a view of a tensor in the graph that was taken under `no_grad()`, unknown to the graph."""
 
     def __init__(self) -> None:
         pass
@@ -73,7 +75,8 @@ class Views:
         storage = self._memory()
         out = record(op, pick(self.array), (self, rule))
         out._storage = storage
-        out._view = View(self, op, pick, rule) if mode.grad_enabled else UNRECORDED
+        cut = not mode.grad_enabled and (self._view is UNRECORDED or self.requires_grad)
+        out._view = UNRECORDED if cut else View(self, op, pick, rule)
         return out
 
     def detach(self: Tensor) -> Tensor:
@@ -124,17 +127,13 @@ class Views:
     def _before_write(self: Tensor, *sources: Any) -> bool:
         """Check that this tensor may be written. Returns whether the graph must record the write."""
         array = self.array
-        if (
-            0 in array.strides
-            and any(s == 0 and n > 1 for s, n in zip(array.strides, array.shape))
-            and array.size
-        ):
+        repeats = 0 in array.strides and any(s == 0 and n > 1 for s, n in zip(array.strides, array.shape))
+        if (repeats and array.size) or (type(array) is np.ndarray and not array.flags.writeable):
             raise RuntimeError(
-                "Elements of an expanded tensor share memory. clone() it before writing to it."
+                "This tensor cannot be written to: it comes from expand(), whose elements share memory, or "
+                "from a read-only array. clone() it first."
             )
         if not mode.grad_enabled or array.dtype.kind != "f":
-            return False
-        if not (self.requires_grad or any(getattr(source, "requires_grad", False) for source in sources)):
             return False
         base = self._view.base if self._view and self._view is not UNRECORDED else self
         if base._view is UNRECORDED:
@@ -142,6 +141,8 @@ class Views:
                 "This view was taken under no_grad(), so the graph cannot follow a write through it. Take "
                 "the view and write to it both inside no_grad(), or both outside."
             )
+        if not (self.requires_grad or any(getattr(source, "requires_grad", False) for source in sources)):
+            return False
         if base._requires_grad and base._grad_fn is None:
             raise RuntimeError(
                 "A leaf tensor that requires grad, or a view of one, is being changed by an in-place "
