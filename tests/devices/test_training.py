@@ -33,3 +33,16 @@ def test_training_follows_the_cpu(gpu, name):
         return [step(x, y).item() for _ in range(3)]
 
     assert losses("cuda") == pytest.approx(losses("cpu"), rel=workload.tolerance)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_compiled_step_neither_waits_nor_uploads(request, strict_cupy):
+    if request.config.getoption("--device") == "cuda":
+        pytest.skip("the compiler would keep the strict device's kernels, and hand them to the real GPU")
+    step, x, y = training_step(torch, WORKLOADS["tiny"], pose(WORKLOADS["tiny"]), "cuda")
+    compiled = torch.compile(step)
+    warming = [compiled(x, y).item() for _ in range(6)]
+    traffic.clear()
+    loss = compiled(x, y)
+    assert traffic.total() == 0, traffic
+    assert loss.item() < warming[0]
