@@ -50,11 +50,14 @@ def write(
     }
     arrows: dict[str, tuple[str, str, dict[str, str]]] = {}
     routes: dict[tuple[Card, int], list[str]] = {}
+    uses = Counter(source for card in faces for source in card.sources)
     tags: dict[Card, dict[str, str]] = {}
     for card in faces:
         for index, source in enumerate(card.sources):
             route = routes[card, index] = [f"{card.id}_{index}"]
-            tail, style = source.id, {"weight": "400" if source.sources or index == 0 else "1"}
+            # A heavy edge is kept straight, which suits a chain, but would push branches far apart.
+            is_chain = uses[source] == 1 and (source.sources or index == 0)
+            tail, style = source.id, {"weight": "400" if is_chain else "1"}
             if row_of[source] != row_of[card]:
                 # An edge to a later row ends at a lettered tag, and starts again from its twin.
                 tag = tags.setdefault(source, _tag(len(tags)))
@@ -88,8 +91,12 @@ def _fill(parent: Picture, places: list[_Place], boxes: dict[Box, int]) -> None:
             inner.setdefault(place.path[0], []).append(place._replace(path=place.path[1:]))
             continue
         parent.node(place.id, id=place.id, **place.attributes)
-        if place.beside:
-            parent.body.append(f"\t{{ rank=same; {'; '.join((place.id, *place.beside))} }}\n")
+        column = f"\t{{ rank=same; {'; '.join((place.id, *place.beside))} }}\n"
+        if place.beside and len(places) == 1 + len(place.beside):
+            parent.body.append(column)
+        elif place.beside:  # an unseen cluster keeps other cards from coming between
+            with parent.subgraph(name=f"cluster_{place.id}", body=[column]) as unseen:
+                unseen.attr(label="", style="invis", margin="0")
     for box, contents in inner.items():
         with parent.subgraph(name=f"{parent.name}_{boxes[box]}") as cluster:
             title = markup.label(markup.text(cards.box_title(box), 12, GREY, "b"))

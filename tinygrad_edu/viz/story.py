@@ -135,7 +135,7 @@ class _Backward:
                 Term("", "result", str(shape), wide),
                 Term("→", "undo the broadcast", f"to {tuple(source.shape)}", _summed(shape, source.shape)),
             ]
-            note = f"Each element of {name} was used many times, so it gets the sum of those gradients. "
+            note = f"Each element of {name} gets the sum of the gradients of its copies. "
             step = replace(step, title=f"Undo the broadcast of {name}", terms=terms, note=note)
 
         self.arrived[source] += 1
