@@ -8,6 +8,8 @@ from tinygrad_edu.errors import unsupported
 from tinygrad_edu.ops.joining import stack
 from tinygrad_edu.tensor import Tensor
 
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+
 
 def clip_grad_norm_(
     parameters: Tensor | Iterable[Tensor],

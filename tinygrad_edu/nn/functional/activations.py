@@ -33,10 +33,10 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     if inplace:
         return input._update(leaky_relu, negative_slope)
     x = floats("leaky_relu", input).array
-    leak = xp.multiply(x, scalar(negative_slope, x.dtype))
-    positive = input > 0
-    return record("leaky_relu", xp.where(positive.array, x, leak),
-                  (input, lambda g, positive: g.where(positive, g * negative_slope), positive))  # fmt: skip
+    slope = xp.where(xp.greater(x, x.dtype.type(0)), x.dtype.type(1), scalar(negative_slope, x.dtype))
+    return record(
+        "leaky_relu", xp.multiply(x, slope), (input, lambda g, slope: g * slope, input._wrap(slope))
+    )
 
 
 def tanh(input: Tensor) -> Tensor:
@@ -69,7 +69,8 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     else:
         cubic = xp.multiply(xp.multiply(x.array, x.array), number(_ROOT_2_OVER_PI * _CUBIC))
         odd, density = xp.tanh(xp.multiply(xp.add(cubic, number(_ROOT_2_OVER_PI)), x.array)), _tanh_density
-    cdf = xp.multiply(xp.add(odd, number(1)), number(0.5))
+    out = odd if odd.ndim else None
+    cdf = xp.multiply(xp.add(odd, number(1), out=out), number(0.5), out=out)
     gate = record("normal_cdf", cdf, (x, lambda g, x, cdf: g * density(x, cdf), x, OUTPUT))
     return record("gelu", xp.multiply(x.array, cdf),
                   (x, lambda g, x, cdf: g * (cdf + x * density(x, cdf)), x, gate))  # fmt: skip
@@ -88,11 +89,15 @@ def _tanh_density(x: Tensor, cdf: Tensor) -> Tensor:
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta · x)) / beta, a smooth ReLU. Where beta · x > threshold, it is x itself."""
     x = floats("softplus", input).array
-    z = xp.multiply(x, scalar(beta, x.dtype))
-    smooth = xp.divide(log_one_plus_exp(z), scalar(beta, x.dtype))
+    z = x if beta == 1 else xp.multiply(x, scalar(beta, x.dtype))
+    smooth = log_one_plus_exp(z) if beta == 1 else xp.divide(log_one_plus_exp(z), scalar(beta, x.dtype))
     value = xp.where(xp.greater(z, scalar(threshold, x.dtype)), x, smooth)
-    return record("softplus", value,
-                  (input, lambda g, x: g.where(x * beta > threshold, g * (x * beta).sigmoid()), input))  # fmt: skip
+
+    def rule(g: Tensor, x: Tensor) -> Tensor:
+        z = x if beta == 1 else x * beta
+        return g.where(z > threshold, g * z.sigmoid())
+
+    return record("softplus", value, (input, rule, input))
 
 
 def log_one_plus_exp(z: Array) -> Array:

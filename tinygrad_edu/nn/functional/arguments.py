@@ -14,7 +14,7 @@ Pair: TypeAlias = int | Sequence[int]
 
 def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
     """The numbers for height and width."""
-    given = sizes((value,))
+    given = (value,) if type(value) is int else sizes(value if type(value) is tuple else (value,))
     if len(given) not in (1, 2) or min(given) < least:
         raise RuntimeError(f"{name} must be one or two integers of at least {least}, not {value}.")
     return given[0], given[-1]

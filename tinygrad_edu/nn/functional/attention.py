@@ -1,10 +1,15 @@
 """Attention."""
 
 import math
+from typing import Any
 
+from tinygrad_edu.backend import xp
 from tinygrad_edu.errors import mismatch
-from tinygrad_edu.nn.functional.arguments import broadcasts_to, checked, floats
+from tinygrad_edu.graph import record
+from tinygrad_edu.nn.functional.arguments import broadcasts_to, checked, floats, one_dtype
 from tinygrad_edu.nn.functional.noise import dropout
+from tinygrad_edu.ops.linalg import product
+from tinygrad_edu.ops.operands import scalar
 from tinygrad_edu.tensor import Tensor
 
 
@@ -38,25 +43,43 @@ def scaled_dot_product_attention(
                 op, [q, k, v], "The query's heads must be a multiple of the key's and the value's."
             )
         key, value = key.repeat_interleave(q[-3] // k[-3], -3), value.repeat_interleave(q[-3] // v[-3], -3)
-    scores = (query * (1 / math.sqrt(q[-1] or 1) if scale is None else scale)) @ key.mT
-    sees_any = None
-    if attn_mask is not None:
-        if is_causal:
-            raise RuntimeError(f"{op} takes attn_mask or is_causal=True, not both. Make the mask causal.")
-        bias = _bias(op, attn_mask, scores)
+    if attn_mask is not None and is_causal:
+        raise RuntimeError(f"{op} takes attn_mask or is_causal=True, not both. Make the mask causal.")
+    query, key = one_dtype(op, query, key)
+    bias = sees_any = None
+    if is_causal:
+        bias = _hiding(query._positions(k[-2]) > query._positions(q[-2], 0, 2), query)
+    elif attn_mask is not None:
+        if checked(op, attn_mask).array.dtype.kind not in "bf":
+            raise RuntimeError(
+                f"{op} needs a boolean or float attn_mask, not {attn_mask.dtype}. Call .bool()."
+            )
+        bias = attn_mask.to(query.dtype) if attn_mask.is_floating_point() else _hiding(~attn_mask, query)
         sees_any = (bias != -math.inf).any(-1, True)
-        scores = scores + bias._keep(sees_any)  # the softmax of a row of -inf would be NaN
-    elif is_causal:
-        scores = scores + _bias(op, scores._positions(k[-2]) <= scores._positions(q[-2], 0, 2), scores)
+        bias = bias._keep(sees_any)  # the softmax of a row of -inf would be NaN
+    scores = _scores(op, query, key, 1 / math.sqrt(q[-1] or 1) if scale is None else scale, bias)
     mixed = dropout(scores.softmax(-1), dropout_p) @ value
     return mixed if sees_any is None else mixed._keep(sees_any)
 
 
-def _bias(op: str, mask: Tensor, scores: Tensor) -> Tensor:
-    """What a mask adds to the scores."""
-    kind, own, shape = checked(op, mask).array.dtype.kind, mask.array.shape, scores.array.shape
-    if kind not in "bf":
-        raise RuntimeError(f"{op} needs a boolean or float attn_mask, not {mask.dtype}. Write mask.bool().")
-    if not broadcasts_to(own, shape):
-        raise mismatch(op, [shape, own], "attn_mask must broadcast to the scores, of shape (..., L, S).")
-    return mask.to(scores.dtype) if kind == "f" else scores._filled(-math.inf, ())._keep(~mask)
+def _scores(op: str, query: Tensor, key: Tensor, scale: float, bias: Tensor | None) -> Tensor:
+    """scale · query @ key.mT + bias, in one array: the scores are the largest thing in attention."""
+    q, k = query.array, key.array
+    keys = xp.transpose(k, (*range(k.ndim - 2), k.ndim - 1, k.ndim - 2))
+    scores = product(xp.multiply(q, scalar(scale, q.dtype)), keys, op)
+    edges: list[tuple[Any, ...]] = [
+        (query, lambda g, key: g @ key * scale, key),
+        (key, lambda g, query: g.mT @ query * scale, query),
+    ]
+    if bias is not None:
+        if not broadcasts_to(bias.array.shape, scores.shape):
+            advice = "attn_mask must broadcast to the scores, of shape (..., L, S)."
+            raise mismatch(op, [scores.shape, bias.shape], advice)
+        xp.add(scores, bias.array, out=scores)
+        edges.append((bias, lambda g: g))
+    return record("attention_scores", scores, *edges)
+
+
+def _hiding(hidden: Tensor, like: Tensor) -> Tensor:
+    """What to add to the scores, so that the hidden ones get a weight of 0."""
+    return like._wrap(xp.keep(like.array.dtype.type(-math.inf), hidden.array))

@@ -34,14 +34,14 @@ def cross_entropy(
     if label_smoothing or target.array.shape == shape:
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
     log_p = input.log_softmax(dim)
-    loss, at, parts = _at_labels(op, log_p, target, weight, ignore_index, reduction)
+    loss, label, share = _at_labels(op, log_p, target, weight, ignore_index, reduction)
 
-    def rule(g: Tensor, log_p: Tensor, at: Tensor, parts: Tensor) -> Tensor:
-        each = _upstream(g, parts)
-        return log_p.exp() * each - _place(each, at, shape)  # softmax - one_hot(label)
+    def rule(g: Tensor, log_p: Tensor, label: Tensor, share: Tensor) -> Tensor:
+        each = _upstream(g, share)
+        return log_p.exp() * each - _place(each, label, shape)  # softmax - one_hot(label)
 
     # Labels have no gradient. Their edge shows them in pictures.
-    return record(op, loss, (input, rule, log_p, at, parts), (target, lambda g: g))
+    return record(op, loss, (input, rule, log_p, label, share), (target, lambda g: g))
 
 
 def nll_loss(
@@ -57,30 +57,35 @@ def nll_loss(
     op, reduction = "nll_loss", chosen(size_average, reduce, reduction)
     _class_dim(op, input, target, weight)
     shape = input.array.shape
-    loss, at, parts = _at_labels(op, input, target, weight, ignore_index, reduction)
+    loss, label, share = _at_labels(op, input, target, weight, ignore_index, reduction)
     return record(op, loss,
-                  (input, lambda g, at, parts: _place(_upstream(-g, parts), at, shape), at, parts),
+                  (input, lambda g, label, share: _place(_upstream(-g, share), label, shape), label, share),
                   (target, lambda g: g))  # fmt: skip
 
 
 def _at_labels(
     op: str, log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
 ) -> tuple[Array, Tensor, Tensor]:
-    """The loss -log_p[label], where the labels point (for `_place`), and each example's part in the loss."""
+    """The loss -log_p[label], where the labels point (for `_place`), and each example's share in the loss."""
     labels, counted, weights = _read_labels(op, log_p, target, weight, ignore_index)
     scores, dim = log_p.array, min(1, log_p.array.ndim - 1)
     if scores.ndim == 2 and scores.shape[1] > _FEW:
         at = labels
-        picked = xp.take(scores, log_p._positions(scores.shape[0], 0, 2).array, labels)
+        picked = xp.keep(xp.take(scores, log_p._positions(scores.shape[0], 0, 2).array, labels), counted)
     else:
         at = xp.equal(labels, log_p._positions(scores.shape[dim], 0, scores.ndim - dim).array)
-        picked = xp.sum(xp.keep(scores, at), (dim,), True)
-    losses = xp.keep(xp.negative(picked if weight is None else xp.multiply(picked, weights)), counted)
+        picked = xp.keep(scores, xp.bitwise_and(at, counted))
+    if weight is not None:
+        picked = xp.multiply(picked, weights)
+    count = None
     if reduction == "none":
-        return xp.reshape(losses, target.array.shape), log_p._wrap(at), log_p._wrap(weights)
-    count = total(weights) if reduction == "mean" else None
-    parts = weights if count is None else xp.keep(xp.divide(weights, count), counted)
-    return reduced(losses, reduction, count), log_p._wrap(at), log_p._wrap(parts)
+        picked = xp.sum(picked, (dim,), False)
+    elif reduction == "mean":
+        count = total(weights)
+        widened = weights if weights.dtype == count.dtype else xp.astype(weights, count.dtype)
+        weights = xp.keep(xp.divide(widened, count), counted)
+    loss = xp.subtract(scores.dtype.type(0), reduced(picked, reduction, count))  # negating 0 would give -0
+    return loss, log_p._wrap(at), log_p._wrap(weights)
 
 
 def _place(values: Tensor, at: Tensor, shape: Shape) -> Tensor:
@@ -90,9 +95,9 @@ def _place(values: Tensor, at: Tensor, shape: Shape) -> Tensor:
     return values._scatter_sum(shape, [at._positions(shape[0], 0, 2), at])
 
 
-def _upstream(g: Tensor, parts: Tensor) -> Tensor:
+def _upstream(g: Tensor, share: Tensor) -> Tensor:
     """The gradient of each example's loss, laid out to broadcast along the classes."""
-    return g * parts if g.array.ndim == 0 else g.reshape(parts.shape)._keep(parts != 0) * parts
+    return (g if g.array.ndim == 0 else g.reshape(share.shape)) * share
 
 
 def _against_distribution(

@@ -109,12 +109,12 @@ def _input_gradient(g: Tensor, w: Tensor, plan: _Plan) -> Tensor:
     filters = xp.copy(xp.transpose(filters, (4, 0, 1, 5, 3, 2)))  # (I, G, 1, J, C, O)
     filters = xp.reshape(filters, (down.size, groups, 1, across.size * channels, -1))
     strips = xp.full((groups, down.padded, across.size * channels, n * across.places), zero, device)
-    for i in range(down.size):
-        add_into(strips, (every, down.tap(i)), xp.matmul(xp.view(filters, (i,)), rows))
+    for i, tap in enumerate(down.taps()):
+        add_into(strips, (every, tap), xp.matmul(xp.view(filters, (i,)), rows))
     strips = xp.reshape(strips, (groups, down.padded, across.size, channels, n, across.places))
     canvas = xp.full((groups, down.length, channels, n, across.padded), zero, device)
-    for j in range(across.size):
-        add_into(canvas, (..., across.tap(j)), xp.view(strips, (every, down.image, j)))
+    for j, tap in enumerate(across.taps()):
+        add_into(canvas, (..., tap), xp.view(strips, (every, down.image, j)))
     images = xp.copy(xp.transpose(xp.view(canvas, (..., across.image)), (3, 0, 2, 1, 4)))
     shape = (*g.array.shape[:-3], groups * channels, down.length, across.length)
     return record("conv2d_input_gradient", xp.reshape(images, shape),

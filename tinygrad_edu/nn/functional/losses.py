@@ -116,7 +116,7 @@ def binary_cross_entropy_with_logits(
 
 def _compared(op: str, input: Tensor, target: Tensor, *, broadcasts: bool) -> list[Tensor]:
     """The prediction and the target in one dtype, provided that their elements pair up."""
-    x, y = one_dtype(op, checked(op, input)._floating(), target)
+    x, y = one_dtype(op, checked(op, input)._floating(), checked(op, target))
     a, b = x.array.shape, y.array.shape
     if a == b:
         return [x, y]

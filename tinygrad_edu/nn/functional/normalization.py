@@ -69,17 +69,16 @@ def batch_norm(
     n = math.prod(shape[i] for i in along)
     if n == 1:
         raise ShapeError(
-            f"{op}: Expected more than 1 value per channel when training, but got shape {shape}, which has no "
-            "variance. To predict, call model.eval(). To skip a last batch of one, use drop_last=True."
+            f"{op}: Expected more than 1 value per channel when training, but got shape {shape}, which has "
+            "no variance. To predict, call model.eval(). To skip a last batch of one, use drop_last=True."
         )
     mean, gaps, variance = _moments(x.array, along)
     y = _normalize(op, x, gaps, variance, eps, along, w, b, channels)
     # The batch is normalised by its own variance, but the running one estimates that of all the data.
     for running, seen, correction in (running_mean, mean, 1), (running_var, variance, n / max(n - 1, 1)):
         if running is not None and n:
-            running.detach().mul_(1 - momentum).add_(
-                x._wrap(xp.reshape(seen, shape[1:2])) * (momentum * correction)
-            )
+            step = x._wrap(xp.reshape(seen, shape[1:2])) * (momentum * correction)
+            running.detach().mul_(1 - momentum).add_(step)
     return _like(input, y)
 
 
@@ -127,7 +126,9 @@ def _normalize(
         return to_bias(g * in_graph(x, unit, scale)[0])
 
     def to_bias(g: Tensor) -> Tensor:
-        return g if op == "layer_norm" or len(layout) == 1 else g.sum(0).sum(tuple(range(1, len(layout))))
+        if op == "layer_norm" or len(layout) == 1:
+            return g  # the walk sums over the leading axes
+        return g.sum(0).sum(tuple(range(1, len(layout))))
 
     edges: list[tuple[Any, ...]] = [(x, to_input, x, unit, scale, *([] if w is None else [w]))]
     if w is not None:
@@ -160,8 +161,12 @@ def _average(x: Array, along: Shape) -> Array:
 
 
 def _mean(x: Tensor, along: Shape) -> Tensor:
-    shape, count = x.array.shape, math.prod([x.array.shape[i] for i in along])
-    return record("mean", _average(x.array, along), (x, lambda g: (g / count).expand(shape)))
+    shape = x.array.shape
+    return record(
+        "mean",
+        _average(x.array, along),
+        (x, lambda g: (g / math.prod(shape[i] for i in along)).expand(shape)),
+    )
 
 
 def _check_features(op: str, shape: Shape, features: Shape, **given: Tensor | None) -> None:

@@ -63,7 +63,8 @@ def _extended(x: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor
         x, n = middle, middle.size(dim)
     if n == 0 or max(left, right) > {"reflect": n - 1, "circular": n}.get(mode, max(left, right)):
         raise ShapeError(
-            f"pad: dimension {dim} of shape {tuple(x.shape)} is too short for a {mode} border of {(before, after)}."
+            f"pad: dimension {dim} of shape {tuple(x.shape)} is too short for a border of {(before, after)} "
+            f"in {mode!r} mode. Pad by less, or use 'constant' or 'replicate'."
         )
     if mode == "reflect":
         ends = [x.narrow(dim, 1, left).flip(dim), x.narrow(dim, n - 1 - right, right).flip(dim)]

@@ -38,17 +38,16 @@ def max_pool2d(
     largest = xp.max(taps, (0,), False)
     if not (return_indices or (mode.grad_enabled and input.requires_grad)):
         return record("max_pool2d", largest, (input, None))
-    winners = xp.bitwise_or(xp.equal(taps, largest), xp.not_equal(taps, taps))  # NaN beats every number
+    # Of the elements that equal the largest (NaN beats every number), the one with the highest rank wins.
+    count = taps.shape[0]
+    ranks = xp.subtract(np.int64(count), input._positions(count, 0, taps.ndim).array)
+    ranks = xp.astype(ranks, np.dtype(np.uint8 if count < 256 else np.int32))
     if return_indices or (down.padded, across.padded) != x.shape[-2:]:
-        numbers = xp.reshape(
-            input._positions(down.length * across.length).array, (1,) * (x.ndim - 2) + x.shape[-2:]
-        )
-        positions = _unfold(numbers, down, across, -1)
-        xp.bitwise_and(winners, xp.greater_equal(positions, positions.dtype.type(0)), out=winners)
-    taken = xp.view(winners, (0,))
-    for i in range(1, winners.shape[0]):
-        tap = xp.view(winners, (i,))
-        taken = xp.bitwise_or(taken, xp.greater(tap, taken, out=tap))
+        numbers = input._positions(down.length * across.length).array
+        positions = _unfold(xp.reshape(numbers, (1,) * (x.ndim - 2) + x.shape[-2:]), down, across, -1)
+        ranks = xp.keep(ranks, xp.greater_equal(positions, positions.dtype.type(0)))  # padding never wins
+    ranks = xp.keep(ranks, xp.bitwise_or(xp.equal(taps, largest), xp.not_equal(taps, taps)))
+    winners = xp.equal(ranks, xp.max(ranks, (0,), False))
 
     def rule(g: Tensor, winners: Tensor) -> Tensor:
         return _linear("fold", g._keep(winners), _fold, _unfold, down, across)
@@ -112,7 +111,7 @@ def _slides(
     ceil_mode: bool,
 ) -> list[Slide]:
     shape, sizes = image_shape(op, input), pair(kernel_size, "kernel_size", 1)
-    strides = sizes if stride is None or stride in ((), []) else pair(stride, "stride", 1)
+    strides = sizes if stride is None else pair(stride, "stride", 1)
     slides = []
     for length, size, step, gap, border in zip(
         shape[-2:], sizes, strides, pair(dilation, "dilation", 1), pair(padding, "padding", 0)
@@ -140,8 +139,8 @@ def _fold(taps: Array, down: Slide, across: Slide) -> Array:
     """`_unfold` transposed: each pixel gets the sum of the taps that saw it."""
     canvas = xp.full((*taps.shape[1:-2], down.padded, across.padded), taps.dtype.type(0), xp.device_of(taps))
     overlapping = down.stride < down.span or across.stride < across.span
-    for k, (i, j) in enumerate(itertools.product(range(down.size), range(across.size))):
-        index, tap = (..., down.tap(i), across.tap(j)), xp.view(taps, (k,))
+    for k, (rows, columns) in enumerate(itertools.product(down.taps(), across.taps())):
+        index, tap = (..., rows, columns), xp.view(taps, (k,))
         if overlapping:
             add_into(canvas, index, tap)
         else:
@@ -171,8 +170,12 @@ def _bins(length: int, count: int) -> list[slice]:
 
 
 def _bin_means(x: Array, lengths: Shape, counts: Shape) -> Array:
-    if counts == (1, 1):
-        return xp.divide(xp.sum(x, (x.ndim - 2, x.ndim - 1), True), x.dtype.type(math.prod(lengths)))
+    (height, rest), (width, more) = map(divmod, lengths, counts)
+    if not (rest or more):  # equal bins are a reshape away
+        lead = x.shape[:-2]
+        bands = xp.sum(xp.reshape(x, (*lead, counts[0], height, lengths[1])), (x.ndim - 1,), False)
+        sums = xp.sum(xp.reshape(bands, (*lead, *counts, width)), (x.ndim,), False)
+        return xp.divide(sums, x.dtype.type(height * width))
     for length, count in zip(lengths, counts):  # down the rows, then turn the image and do the same
         means = [
             xp.divide(
@@ -186,9 +189,13 @@ def _bin_means(x: Array, lengths: Shape, counts: Shape) -> Array:
 
 
 def _spread_over_bins(g: Array, lengths: Shape, counts: Shape) -> Array:
-    if counts == (1, 1):
-        return xp.copy(
-            xp.broadcast_to(xp.divide(g, g.dtype.type(math.prod(lengths))), g.shape[:-2] + lengths)
+    (height, rest), (width, more) = map(divmod, lengths, counts)
+    if not (rest or more):
+        lead, shares = g.shape[:-2], xp.divide(g, g.dtype.type(height * width))
+        bands = xp.copy(xp.broadcast_to(xp.reshape(shares, (*g.shape, 1)), (*g.shape, width)))
+        bands = xp.reshape(bands, (*lead, counts[0], 1, lengths[1]))
+        return xp.reshape(
+            xp.copy(xp.broadcast_to(bands, (*lead, counts[0], height, lengths[1]))), lead + lengths
         )
     for length, count in zip(lengths[::-1], counts[::-1]):
         turned = _turned(g)

@@ -1,6 +1,7 @@
 """The last step of every loss: from one loss for each element to their mean or sum."""
 
 from tinygrad_edu.backend import Array, dtypes, xp
+from tinygrad_edu.tensor import Tensor
 
 
 def chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
@@ -8,6 +9,10 @@ def chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> st
     if size_average is not None or reduce is not None:
         if isinstance(size_average, str):
             raise TypeError(f"Pass the reduction by keyword: reduction={size_average!r}.")
+        if isinstance(size_average, Tensor):
+            raise TypeError(
+                "A loss class takes settings. Make one first, then call criterion(input, target)."
+            )
         return "none" if reduce is False else "sum" if size_average is False else "mean"
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
@@ -16,7 +21,7 @@ def chosen(size_average: bool | None, reduce: bool | None, reduction: str) -> st
 
 def total(values: Array) -> Array:
     """The sum of all the elements. Halves are widened, since their sum or count could overflow."""
-    if values.dtype == dtypes.float16.dtype:
+    if values.dtype.itemsize == 2:
         values = xp.astype(values, dtypes.float32.dtype)
     return xp.sum(values, tuple(range(values.ndim)), False)
 

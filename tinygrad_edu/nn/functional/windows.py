@@ -38,10 +38,10 @@ class Slide(NamedTuple):
         """The part of the padded axis that is not padding."""
         return slice(self.before, self.before + self.length)
 
-    def tap(self, i: int) -> slice:
-        """The pixels of the padded axis that the window's element `i` passes over."""
-        start = i * self.dilation
-        return slice(start, start + (self.places - 1) * self.stride + 1, self.stride)
+    def taps(self) -> list[slice]:
+        """For each element of the window, the pixels of the padded axis that it passes over."""
+        reach = (self.places - 1) * self.stride + 1
+        return [slice(start, start + reach, self.stride) for start in range(0, self.span, self.dilation)]
 
 
 def image_shape(op: str, input: Tensor) -> Shape:

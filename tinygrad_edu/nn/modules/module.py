@@ -31,6 +31,7 @@ class IncompatibleKeys(NamedTuple):
 class Module(Tree):
     """A function with weights. Subclass it, make the layers in `__init__`, and use them in `forward`.
 
+    >>> from tinygrad_edu.nn import Parameter
     >>> class Scale(Module):
     ...     def __init__(self):
     ...         super().__init__()
@@ -196,11 +197,11 @@ class Module(Tree):
             (prefix + (f"{path}.{name}" if path else name), tensor if keep_vars else tensor.detach())
             for path, module in self.named_modules(remove_duplicate=False)
             for name, tensor in (module._own("parameter") | module._own("buffer")).items()
-            if name not in module._unsaved
+            if name not in module._unsaved or module._roles[name] == "parameter"
         )
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
-        """Copy the values of a `state_dict` in. With `strict`, the keys must match. An error changes nothing."""
+        """Copy a `state_dict` in. With `strict`, the keys must match. An error changes nothing."""
         if not isinstance(state_dict, Mapping):
             raise TypeError(
                 f"load_state_dict takes a dict of tensors, not a {type(state_dict).__name__}. "
