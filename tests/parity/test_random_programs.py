@@ -86,8 +86,8 @@ def test_random_programs(batch, size):
 
 
 PARTS = [
-    "0", "-1", ":", "1:", ":-1", "::2", "None", "...", "[1, 0]", "[[0], [1]]", "T.tensor([-1, 0])", "T.tensor(1)",
-    "range(2)", "T.tensor([True, False, True])", "T.eye(3) > 0", "np.array([2, 0])", "True",
+    "0", "-1", ":", "1:", ":-1", "::2", "None", "...", "[1, 0]", "[[0], [1]]", "T.tensor([-1, 0])",
+    "T.tensor(1)", "range(2)", "T.tensor([True, False, True])", "T.eye(3) > 0", "np.array([2, 0])", "True",
 ]  # fmt: skip
 USES = [
     "h[{}]",
