@@ -91,7 +91,7 @@ class Script:
         while broadcasts and small.shape[:1] == (1,) and len(small.shape) > len(ref.buffer.shape):
             small = small.pick(list(range(1, len(small.shape))))
         view, suffix = _view(name, small)
-        if small.size != ref.size and not broadcasts:
+        if small.shape != ref.shape and not broadcasts:
             view, suffix = f"np.broadcast_to({view}, {ref.shape})", "spread"
         return view if view == name or ref.buffer in self._inputs else self.once(f"{name} {suffix}", view)
 

@@ -59,11 +59,8 @@ def fold_constants(ops: list[Op], values: dict[Buffer, Array], results: set[Buff
             kept.append(op)
         elif op.out is not None and op.out.buffer in once:
             old, array = op.out.buffer, values[op.out.buffer]
-            stored = array.transpose(op.out.order)
             name = old.name or ("positions" if op.name == "arange" else "constant")
-            new = constants[old] = Buffer(
-                Kind.CONSTANT, old.shape, old.dtype, name, stored.reshape(old.shape)
-            )
+            new = constants[old] = Buffer(Kind.CONSTANT, old.shape, old.dtype, name, array)
             if op.name == "copy" and not op.inputs:
                 numbers[new] = op.args[0].astype(old.dtype)
             elif old.size == 1:

@@ -29,7 +29,7 @@ class Recorder:
     def __init__(self) -> None:
         self.ops: list[Op] = []
         self.problem: str | None = None
-        self.values: dict[Buffer, Array] = {}  # an array that starts where the buffer does
+        self.values: dict[Buffer, Array] = {}  # each buffer's memory
         self.before: dict[Buffer, Array] = {}  # on the GPU: the first contents of what was written
         self.draws: list[Array] = []  # the random numbers
         self.digests: list[bytes] = []  # of the data that came from lists and NumPy arrays
@@ -112,7 +112,7 @@ class Recorder:
         if not array.flags.c_contiguous:
             order.sort(key=lambda i: -array.strides[i])
         ref = temporary(array.shape, array.dtype, order)
-        self.values[ref.buffer], self._known[id(array)] = array, (array, ref)
+        self.values[ref.buffer], self._known[id(array)] = array.transpose(order), (array, ref)
         return ref
 
     def _view(self, source: Ref, result: Array) -> None:
