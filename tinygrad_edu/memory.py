@@ -7,7 +7,7 @@ NumPy cannot be seen, so whatever NumPy can reach is copied instead.
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
-from weakref import WeakSet
+from weakref import ref
 
 from tinygrad_edu.backend import Array, xp
 
@@ -23,15 +23,26 @@ class Storage:
 
     version = 0
     exposed = False
-    borrowers: WeakSet[Saved] | None = None
+    _most = 8
+    _borrowers: list[ref[Saved]] | None = None
 
     def expose(self) -> None:
         """Note that NumPy can reach this memory from now on, and give each graph that reads it a copy."""
         self.exposed = True
-        for saved in self.borrowers or ():
-            if saved.array is not None:
+        for borrower in self._borrowers or ():
+            saved = borrower()
+            if saved is not None and saved.array is not None:
                 saved.array = xp.copy(saved.array)
-        self.borrowers = None
+        self._borrowers = None
+
+    def lend(self, saved: Saved) -> None:
+        """Note that a graph reads this very memory."""
+        if self._borrowers is None:
+            self._borrowers = []
+        elif len(self._borrowers) > self._most:  # forget the graphs that have died
+            self._borrowers = [borrower for borrower in self._borrowers if borrower()]
+            self._most = 2 * len(self._borrowers) + 8
+        self._borrowers.append(ref(saved))
 
 
 class Saved:
@@ -50,9 +61,7 @@ class Saved:
             self.array = xp.copy(array)
         else:
             self.array = array
-            if storage.borrowers is None:
-                storage.borrowers = WeakSet()
-            storage.borrowers.add(self)
+            storage.lend(self)
 
     def release(self) -> None:
         """Let go of a large value."""

@@ -28,8 +28,7 @@ class Backend:
     def astype(self, x: Array, dtype: NumpyDType) -> Array:
         return x.astype(dtype)
 
-    def copy(self, x: Array) -> Array:
-        return x.copy()
+    copy = staticmethod(operator.methodcaller("copy"))
 
     def keep(self, x: Array, mask: Array) -> Array:
         return self.lib.where(mask, x, x.dtype.type(0))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.backend import Array, Shape, devices
+from tinygrad_edu.backend import Array, Shape, devices, dtypes
 from tinygrad_edu.backend.base import Backend, in_c_order, out_of_range
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.backend.generator import Generator
@@ -43,6 +43,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 _add_up: Callable[..., Array] = np.add.reduce
 _BITS = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
+_ZEROS = {t.dtype: np.zeros((), t.dtype) for t in dtypes.ALL}
 _SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
 _SHORT = 64  # NumPy's reductions pay for each row, so rows shorter than this are slow
 _LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
@@ -103,7 +104,7 @@ class Cpu(Backend):
 
     def keep(self, x: Array, mask: Array) -> Array:
         if mask.size < _SMALL:
-            return super().keep(x, mask)
+            return np.where(mask, x, _ZEROS[x.dtype])
         # np.where branches on each element. Multiplying the bits does not, and turns NaN into 0 as well.
         return np.multiply(x.view(_BITS[x.itemsize]), mask).view(x.dtype)
 

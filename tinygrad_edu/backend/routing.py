@@ -86,20 +86,66 @@ def _mixed_devices(name: str) -> RuntimeError:
     )
 
 
-def function(name: str, *, broadcasts: bool = False) -> Callable[..., Array]:
-    """Make the `xp` function of this name."""
-    on_cpu = cpu.function(name)
-    quickest = OPERATORS.get(name, on_cpu)
-    quiet = QUIET.copy
+def _detour(name: str, args: tuple[Any, ...], out: Array = None) -> Any:
+    return (recorder() or run)(name, args, out)
 
-    def call(*args: Any, out: Array = None) -> Array:
+
+def _explained(name: str, args: tuple[Any, ...], error: ValueError) -> ValueError:
+    shapes = [a.shape for a in args if getattr(a, "shape", ())]
+    return mismatch(name, shapes, BROADCASTING) if "broadcast" in str(error) else error
+
+
+# The makers of the `xp` functions. A small training step makes over a hundred calls, so each kind of function
+# has its own, with nothing in it that the kind does not need.
+
+
+def unary(name: str) -> Callable[..., Array]:
+    """A ufunc of one array."""
+    ufunc, quiet = cpu.function(name), QUIET.copy
+    quickest = OPERATORS.get(name, ufunc)
+
+    def call(x: Array, out: Array = None) -> Array:
+        if _detours:
+            return _detour(name, (x,), out)
+        return quiet().run(quickest, x) if out is None else quiet().run(ufunc, x, out)
+
+    return call
+
+
+def binary(name: str) -> Callable[..., Array]:
+    """A function of two arrays, which broadcast."""
+    ufunc, quiet = cpu.function(name), QUIET.copy
+    quickest = OPERATORS.get(name, ufunc)
+
+    def call(a: Array, b: Array, out: Array = None) -> Array:
         try:
-            if _detours or args[-1] is devices.CUDA:
-                return (recorder() or run)(name, args, out)
-            return quiet().run(quickest, *args) if out is None else quiet().run(on_cpu, *args, out=out)
+            if _detours:
+                return _detour(name, (a, b), out)
+            return quiet().run(quickest, a, b) if out is None else quiet().run(ufunc, a, b, out)
         except ValueError as error:
-            if broadcasts and "broadcast" in str(error):
-                raise mismatch(name, [a.shape for a in args if np.ndim(a)], BROADCASTING) from None
-            raise
+            raise _explained(name, (a, b), error) from None
+
+    return call
+
+
+def moving(name: str) -> Callable[..., Array]:
+    """A function that only moves or views elements, and so has no warnings to silence."""
+    on_cpu = cpu.function(name)
+
+    def call(*args: Any) -> Array:
+        return _detour(name, args) if _detours else on_cpu(*args)
+
+    return call
+
+
+def function(name: str) -> Callable[..., Array]:
+    """Any other function."""
+    on_cpu, quiet = cpu.function(name), QUIET.copy
+
+    def call(*args: Any) -> Array:
+        try:
+            return _detour(name, args) if _detours or args[-1] is devices.CUDA else quiet().run(on_cpu, *args)
+        except ValueError as error:
+            raise _explained(name, args, error) if name == "where" else error from None
 
     return call

@@ -6,6 +6,7 @@ all else through these functions. That is what lets one op run on every device, 
 Arguments are positional. Operands of one call have one dtype. Axes are sorted and not negative.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -13,61 +14,61 @@ import numpy as np
 
 from tinygrad_edu.backend import Array, routing
 from tinygrad_edu.backend.dtypes import NumpyDType
-from tinygrad_edu.backend.routing import device_of, function
+from tinygrad_edu.backend.routing import binary, device_of, function, moving, unary
 
 __all__ = ["device_of"]
 
 ELEMENTWISE: set[str] = set()
 
 
-def _elementwise(name: str) -> Callable[..., Array]:
+def _elementwise(make: Callable[[str], Callable[..., Array]], name: str) -> Callable[..., Array]:
     ELEMENTWISE.add(name)
-    return function(name, broadcasts=True)
+    return make(name)
 
 
 # Element by element, as the NumPy ufuncs of these names. Each takes `out=`.
-add = _elementwise("add")
-subtract = _elementwise("subtract")
-multiply = _elementwise("multiply")
-divide = _elementwise("divide")
-floor_divide = _elementwise("floor_divide")
-remainder = _elementwise("remainder")
-power = _elementwise("power")
-maximum = _elementwise("maximum")
-minimum = _elementwise("minimum")
-negative = _elementwise("negative")
-absolute = _elementwise("absolute")
-sign = _elementwise("sign")
-floor = _elementwise("floor")
-ceil = _elementwise("ceil")
-rint = _elementwise("rint")
-sqrt = _elementwise("sqrt")
-exp = _elementwise("exp")
-log = _elementwise("log")
-log2 = _elementwise("log2")
-log10 = _elementwise("log10")
-log1p = _elementwise("log1p")
-sin = _elementwise("sin")
-cos = _elementwise("cos")
-tan = _elementwise("tan")
-tanh = _elementwise("tanh")
-equal = _elementwise("equal")
-not_equal = _elementwise("not_equal")
-less = _elementwise("less")
-less_equal = _elementwise("less_equal")
-greater = _elementwise("greater")
-greater_equal = _elementwise("greater_equal")
-bitwise_and = _elementwise("bitwise_and")
-bitwise_or = _elementwise("bitwise_or")
-bitwise_xor = _elementwise("bitwise_xor")
-invert = _elementwise("invert")
+add = _elementwise(binary, "add")
+subtract = _elementwise(binary, "subtract")
+multiply = _elementwise(binary, "multiply")
+divide = _elementwise(binary, "divide")
+floor_divide = _elementwise(binary, "floor_divide")
+remainder = _elementwise(binary, "remainder")
+power = _elementwise(binary, "power")
+maximum = _elementwise(binary, "maximum")
+minimum = _elementwise(binary, "minimum")
+negative = _elementwise(unary, "negative")
+absolute = _elementwise(unary, "absolute")
+sign = _elementwise(unary, "sign")
+floor = _elementwise(unary, "floor")
+ceil = _elementwise(unary, "ceil")
+rint = _elementwise(unary, "rint")
+sqrt = _elementwise(unary, "sqrt")
+exp = _elementwise(unary, "exp")
+log = _elementwise(unary, "log")
+log2 = _elementwise(unary, "log2")
+log10 = _elementwise(unary, "log10")
+log1p = _elementwise(unary, "log1p")
+sin = _elementwise(unary, "sin")
+cos = _elementwise(unary, "cos")
+tan = _elementwise(unary, "tan")
+tanh = _elementwise(unary, "tanh")
+equal = _elementwise(binary, "equal")
+not_equal = _elementwise(binary, "not_equal")
+less = _elementwise(binary, "less")
+less_equal = _elementwise(binary, "less_equal")
+greater = _elementwise(binary, "greater")
+greater_equal = _elementwise(binary, "greater_equal")
+bitwise_and = _elementwise(binary, "bitwise_and")
+bitwise_or = _elementwise(binary, "bitwise_or")
+bitwise_xor = _elementwise(binary, "bitwise_xor")
+invert = _elementwise(unary, "invert")
 
 # Element by element, with no `out=`.
-erf = _elementwise("erf")
-where = _elementwise("where")  # (mask, a, b)
-keep = _elementwise("keep")  # (x, mask): x where the mask is set, and exactly 0 elsewhere
-astype = _elementwise("astype")  # (x, dtype)
-copy = _elementwise("copy")  # (x): a contiguous copy
+erf = _elementwise(function, "erf")
+where = _elementwise(function, "where")  # (mask, a, b)
+keep = _elementwise(binary, "keep")  # (x, mask): x where the mask is set, and exactly 0 elsewhere
+astype = _elementwise(function, "astype")  # (x, dtype)
+copy = _elementwise(moving, "copy")  # (x): a contiguous copy
 
 # Reductions: (x, axes, keepdims). Sums and products of integers are int64.
 sum = function("sum")
@@ -76,27 +77,27 @@ max = function("max")
 min = function("min")
 
 # Along one axis.
-argmax = function("argmax")  # (x, axis, keepdims)
-argmin = function("argmin")  # (x, axis, keepdims)
+argmax = moving("argmax")  # (x, axis, keepdims)
+argmin = moving("argmin")  # (x, axis, keepdims)
 cumsum = function("cumsum")  # (x, axis)
 argsort = function("argsort")  # (x, axis): stable, with NaN last
 
 # Views: they share memory with x.
-view = function("view")  # (x, index): a tuple of integers, slices, None and Ellipsis
-transpose = function("transpose")  # (x, axes)
-broadcast_to = function("broadcast_to")  # (x, shape)
-reshape = function("reshape")  # (x, shape): copies where strides cannot express the shape
-windows = function("windows")  # (x, size, stride, dilation): (..., H, W) to (..., rows, columns, *size)
+view = moving("view")  # (x, index): a tuple of integers, slices, None and Ellipsis
+transpose = moving("transpose")  # (x, axes)
+broadcast_to = moving("broadcast_to")  # (x, shape)
+reshape = moving("reshape")  # (x, shape): copies where strides cannot express the shape
+windows = moving("windows")  # (x, size, stride, dilation): (..., H, W) to (..., rows, columns, *size)
 
 # Gathering and writing. An index has one int64 array or one `slice(None)` for each leading axis.
-take = function("take")  # (x, *index)
+take = moving("take")  # (x, *index)
 put = function("put")  # (x, values, *index), in place
 add_at = function("add_at")  # (x, values, *index), in place; repeated positions add up
 assign = function("assign")  # (x, values), in place
-concatenate = function("concatenate")  # (axis, *parts)
+concatenate = moving("concatenate")  # (axis, *parts)
 
 # Linear algebra.
-matmul = function("matmul")  # (a, b)
+matmul = binary("matmul")  # (a, b), with `out=`
 svd = function("svd")  # (x, full_matrices)
 inv = function("inv")  # (x)
 
@@ -111,11 +112,11 @@ permutation = function("permutation")  # (generator, count, device)
 
 # (integers, low, high, message): raises IndexError unless low <= each < high, with the value in place of
 # the message's `{}`. The GPU raises it at the next `download`, so that a step never waits for a check.
-check_range = function("check_range")
+check_range = moving("check_range")
 
 # These read values, so they wait for the GPU and cannot be compiled.
-download = function("download")  # (x): a NumPy array, which on the CPU is x itself
-nonzero = function("nonzero")  # (x): one array of positions for each axis
+download = moving("download")  # (x): a NumPy array, which on the CPU is x itself
+nonzero = moving("nonzero")  # (x): one array of positions for each axis
 
 
 def live(numbers: Callable[[], tuple[float, ...]], dtype: NumpyDType) -> list[Array]:
@@ -130,9 +131,8 @@ def live(numbers: Callable[[], tuple[float, ...]], dtype: NumpyDType) -> list[Ar
     return scalars
 
 
-def is_scalar(x: Array) -> bool:
-    """Whether x is a NumPy scalar: quick to compute with, but with no memory to write to or share."""
-    return isinstance(x, np.generic)
+is_scalar: Callable[[Array], bool] = functools.partial(type.__instancecheck__, np.generic)
+"""Whether x is a NumPy scalar: quick to compute with, but with no memory to write to or share."""
 
 
 def is_array(x: Any) -> bool:

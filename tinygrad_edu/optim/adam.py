@@ -4,7 +4,7 @@ import math
 
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, blend, not_negative, with_decay
-from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.optim.packs import Pack
 
 
 class Adam(Optimizer):
@@ -37,29 +37,33 @@ class Adam(Optimizer):
             "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay,
         })  # fmt: skip
 
-    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
-        weights, state, (beta1, beta2) = p.array, self.state[p], group["betas"]
+    def _change(self, grad: Array, pack: Pack, group: Group) -> Array:
+        beta1, beta2 = group["betas"]
 
-        def advance() -> tuple[float, float]:
+        def advance() -> tuple[float, float, float]:
             # Both corrections, folded into two numbers: p -= size · m / (√v + eps).
-            state["step"] = t = state.get("step", 0) + 1
+            t = pack.count_step()
             root = math.sqrt(1 - beta2**t)
-            return group["lr"] * root / (1 - beta1**t), group["eps"] * root
+            return (
+                group["lr"] * root / (1 - beta1**t),
+                group["eps"] * root,
+                group["lr"] * group["weight_decay"],
+            )
 
-        size, eps = xp.live(advance, weights.dtype)
+        size, eps, shrink = pack.live(advance)
         if not group["decoupled_weight_decay"]:
-            grad = with_decay(grad, p, group)
-        elif group["weight_decay"]:
-            (shrink,) = xp.live(lambda: (1 - group["lr"] * group["weight_decay"],), weights.dtype)
-            xp.multiply(weights, shrink, out=weights)
-        m, v = self._buffer(p, "exp_avg"), self._buffer(p, "exp_avg_sq")
+            grad = with_decay(grad, pack, group)
+        m, v = pack.buffer("exp_avg"), pack.buffer("exp_avg_sq")
         scratch = blend(m, grad, beta1)
         blend(v, xp.multiply(grad, grad, out=scratch), beta2, scratch)
         if group["amsgrad"]:
-            largest = self._buffer(p, "max_exp_avg_sq")
+            largest = pack.buffer("max_exp_avg_sq")
             v = xp.maximum(largest, v, out=largest)
         spread = xp.add(xp.sqrt(v, out=scratch), eps, out=scratch)
-        xp.subtract(weights, xp.multiply(xp.divide(m, spread, out=scratch), size, out=scratch), out=weights)
+        change = xp.multiply(xp.divide(m, spread, out=scratch), size, out=scratch)
+        if group["decoupled_weight_decay"] and group["weight_decay"]:
+            change = xp.add(change, xp.multiply(pack.weights(), shrink), out=scratch)
+        return change
 
 
 class AdamW(Adam):

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from tinygrad_edu.backend import Array, routing, xp
+from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.grad_mode import enable_grad
+from tinygrad_edu.optim.packs import Pack, pack_alike
 from tinygrad_edu.tensor import Tensor
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
@@ -27,6 +28,7 @@ class Optimizer:
         self.defaults = defaults
         self.state: defaultdict[Tensor, State] = defaultdict(dict)
         self.param_groups: list[Group] = []
+        self._packs: dict[int, tuple[list[int], list[Pack]]] = {}  # for each group, by its parameters' ids
         given: list[Any] = list(params)
         if not given:
             raise ValueError(
@@ -74,25 +76,30 @@ class Optimizer:
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        for group in self.param_groups:
-            for p in group["params"]:
-                if (grad := p._grad) is not None:
+        for number, group in enumerate(self.param_groups):
+            for pack in self._packs_of(number, [p for p in group["params"] if p._grad is not None]):
+                grads = []
+                for p in pack.params:
                     p._memory().version += 1
-                    self._update(p, xp.negative(grad.array) if group["maximize"] else grad.array, group)
+                    grads.append(p._grad.array)  # type: ignore[union-attr]
+                grad = xp.negative(pack.join(grads)) if group["maximize"] else pack.join(grads)
+                pack.subtract(self._change(grad, pack, group))
         return loss
 
-    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
-        """Move one parameter's array in place. `grad` must be left as it is."""
+    def _change(self, grad: Array, pack: Pack, group: Group) -> Array:
+        """What to subtract from the pack's parameters. `grad` must be left as it is."""
         raise NotImplementedError(f"{type(self).__name__} must define step().")
 
-    def _buffer(self, p: Tensor, name: str) -> Array:
-        """An array of the parameter's state, which starts as zeros."""
-        state = self.state[p]
-        if name not in state:
-            with routing.recording(None):  # this happens once, so it is no part of a compiled step
-                state[name] = p._filled(0)
-                state[name]._memory()
-        return state[name].array
+    def _packs_of(self, number: int, params: list[Tensor]) -> list[Pack]:
+        ids, packs = self._packs.get(number, ([], []))
+        if ids != [*map(id, params)] or not all([pack.is_intact(self.state) for pack in packs]):
+            for p in params:
+                p._memory()
+            ids, packs = self._packs[number] = [*map(id, params)], pack_alike(params, self.state)
+        return packs
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_packs": {}}  # a copy of a view is no view
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the settings and the state, with each parameter replaced by its number."""
@@ -142,9 +149,7 @@ def _beside(p: Tensor, name: str, value: Any) -> Any:
         return int(value)
     if value.ndim and value.shape != p.shape:
         raise mismatch("load_state_dict", [value.shape, p.shape], f"The saved {name} is for another model.")
-    value = value.to(p.device, p.dtype if value.is_floating_point() else None)
-    value._memory()
-    return value
+    return value.to(p.device, p.dtype if value.is_floating_point() else None)
 
 
 def not_negative(**settings: float) -> None:
@@ -154,10 +159,10 @@ def not_negative(**settings: float) -> None:
             raise ValueError(f"Invalid {name}: {value}. It must not be negative.")
 
 
-def with_decay(grad: Array, p: Tensor, group: Group) -> Array:
+def with_decay(grad: Array, pack: Pack, group: Group) -> Array:
     """The gradient of the loss plus that of weight_decay · p² / 2."""
     decay = group["weight_decay"]
-    return xp.add(grad, xp.multiply(p.array, p.array.dtype.type(decay))) if decay else grad
+    return xp.add(grad, xp.multiply(pack.weights(), pack.number(decay))) if decay else grad
 
 
 def blend(average: Array, value: Array, keep: float, scratch: Array = None) -> Array:

@@ -2,7 +2,7 @@
 
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, blend, not_negative, with_decay
-from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.optim.packs import Pack
 
 
 class RMSprop(Optimizer):
@@ -28,23 +28,21 @@ class RMSprop(Optimizer):
         not_negative(**settings)
         super().__init__(params, {**settings, "centered": centered, "maximize": maximize})
 
-    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
-        number, state = p.array.dtype.type, self.state[p]
-
+    def _change(self, grad: Array, pack: Pack, group: Group) -> Array:
         def advance() -> tuple[float]:
-            state["step"] = state.get("step", 0) + 1
+            pack.count_step()
             return (group["lr"],)
 
-        (lr,) = xp.live(advance, p.array.dtype)
-        grad = with_decay(grad, p, group)
-        v = self._buffer(p, "square_avg")
+        (lr,) = pack.live(advance)
+        grad = with_decay(grad, pack, group)
+        v = pack.buffer("square_avg")
         blend(v, xp.multiply(grad, grad), group["alpha"])
         if group["centered"]:
-            mean = self._buffer(p, "grad_avg")
+            mean = pack.buffer("grad_avg")
             blend(mean, grad, group["alpha"])
             v = xp.subtract(v, xp.multiply(mean, mean))
-        step = xp.divide(grad, xp.add(xp.sqrt(v), number(group["eps"])))
+        step = xp.divide(grad, xp.add(xp.sqrt(v), pack.number(group["eps"])))
         if group["momentum"]:
-            velocity = self._buffer(p, "momentum_buffer")
-            step = xp.add(xp.multiply(velocity, number(group["momentum"])), step, out=velocity)
-        xp.subtract(p.array, xp.multiply(step, lr), out=p.array)
+            velocity = pack.buffer("momentum_buffer")
+            step = xp.add(xp.multiply(velocity, pack.number(group["momentum"])), step, out=velocity)
+        return xp.multiply(step, lr)

@@ -2,7 +2,7 @@
 
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, not_negative, with_decay
-from tinygrad_edu.tensor import Tensor
+from tinygrad_edu.optim.packs import Pack
 
 
 class SGD(Optimizer):
@@ -33,16 +33,13 @@ class SGD(Optimizer):
             params, {**settings, "dampening": dampening, "nesterov": nesterov, "maximize": maximize}
         )
 
-    def _update(self, p: Tensor, grad: Array, group: Group) -> None:
-        number = p.array.dtype.type
-        (lr,) = xp.live(lambda: (group["lr"],), p.array.dtype)
-        grad = with_decay(grad, p, group)
+    def _change(self, grad: Array, pack: Pack, group: Group) -> Array:
+        (lr,) = pack.live(lambda: (group["lr"],))
+        grad = with_decay(grad, pack, group)
         if group["momentum"]:
-            damped = group["dampening"] and "momentum_buffer" in self.state[p]  # the first step never is
-            velocity, momentum = self._buffer(p, "momentum_buffer"), number(group["momentum"])
-            xp.multiply(velocity, momentum, out=velocity)
-            xp.add(
-                velocity, xp.multiply(grad, number(1 - group["dampening"])) if damped else grad, out=velocity
-            )
+            damped = group["dampening"] and "momentum_buffer" in pack.states[0]  # the first step never is
+            push = xp.multiply(grad, pack.number(1 - group["dampening"])) if damped else grad
+            velocity, momentum = pack.buffer("momentum_buffer"), pack.number(group["momentum"])
+            xp.add(xp.multiply(velocity, momentum, out=velocity), push, out=velocity)
             grad = xp.add(grad, xp.multiply(velocity, momentum)) if group["nesterov"] else velocity
-        xp.subtract(p.array, xp.multiply(grad, lr), out=p.array)
+        return xp.multiply(grad, lr)
