@@ -50,8 +50,8 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x + self.attend(x)
-        x = x + self.think(x)
-        return x
+        output: Tensor = x + self.think(x)
+        return output
 
 
 class GPT(nn.Module):
@@ -79,7 +79,7 @@ def sample_loss(model: GPT, text: Tensor, count: int) -> Tensor:
 
 def train(model: GPT, text: Tensor, steps: int) -> None:
     """AdamW, with a learning rate that falls along a cosine."""
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.005)
+    optimizer = torch.optim.AdamW(model.parameters(), lr=0.01)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for step in range(1, steps + 1):
         optimizer.zero_grad()

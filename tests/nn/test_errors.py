@@ -143,6 +143,7 @@ MISTAKES = [
     (lambda: nn.BatchNorm1d(3)(ones(1, 3)), ValueError, r"model\.eval\(\)"),
     (lambda: nn.BatchNorm1d(3)(ones(2, 4)), ShapeError, r"\(2, 4\) and \(3,\)"),
     (lambda: nn.BatchNorm2d(3)(ones(2, 3)), ValueError, r"\(N, C, H, W\)"),
+    (lambda: F.batch_norm(ones(2, 1), ones(1).requires_grad_(), ones(1)), RuntimeError, "detach"),
     (lambda: nn.LayerNorm(3)(ones(3, 1)), ShapeError, "must end with"),
     (lambda: F.pad(ones(3), (1, 1, 1)), ShapeError, "two numbers"),
     (lambda: F.pad(ones(1, 3), (3, 0), "reflect"), ShapeError, "too short"),

@@ -20,8 +20,9 @@ class Parameter(Tensor):
             raise TypeError(
                 f"Parameter takes a tensor, not a {type(data).__name__}. Write Parameter(tensor(...))."
             )
-        self._storage = data._memory()
-        self.array, self._name = data.array, data._name
+        storage = data._memory()
+        self._wrap(data.array, self)
+        self._storage, self._name = storage, data._name
         self.requires_grad = requires_grad
 
     def __repr__(self) -> str:

@@ -70,11 +70,13 @@ def _at_labels(
     labels, counted, weights = _read_labels(op, log_p, target, weight, ignore_index)
     scores, dim = log_p.array, min(1, log_p.array.ndim - 1)
     if scores.ndim == 2 and scores.shape[1] > _FEW:
-        at = labels
-        picked = xp.keep(xp.take(scores, log_p._positions(scores.shape[0], 0, 2).array, labels), counted)
+        at = xp.keep(labels, counted)
+        picked = xp.keep(xp.take(scores, log_p._positions(scores.shape[0], 0, 2).array, at), counted)
     else:
         at = xp.equal(labels, log_p._positions(scores.shape[dim], 0, scores.ndim - dim).array)
-        picked = xp.keep(scores, xp.bitwise_and(at, counted))
+        if 0 <= ignore_index < scores.shape[dim]:  # any other ignored label equals no class
+            at = xp.bitwise_and(at, counted)
+        picked = xp.keep(scores, at)
     if weight is not None:
         picked = xp.multiply(picked, weights)
     count = None
@@ -161,7 +163,7 @@ def _class_dim(op: str, input: Tensor, target: Tensor, weight: Tensor | None) ->
 def _read_labels(
     op: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
 ) -> tuple[Array, Array, Array]:
-    """The labels with 0 for the ignored, which of them count, and their weights.
+    """The labels, which of them count, and their weights.
 
     All three have a size of 1 in the place of the classes.
     """
@@ -183,14 +185,14 @@ def _read_labels(
         labels = xp.astype(labels, dtypes.INT64)
     labels = xp.reshape(labels, (*before, 1, *after))
     counted = xp.not_equal(labels, dtypes.INT64.type(ignore_index))
-    labels = xp.keep(labels, counted)
+    in_use = xp.keep(labels, counted)
     message = (
         f"{op}: Target {{}} is out of bounds. The input has scores for {classes} classes, so labels go from "
         f"0 to {classes - 1}. Count labels from 0, or give the last layer more outputs."
     )
-    xp.check_range(labels, 0, classes, message)
+    xp.check_range(in_use, 0, classes, message)
     if weight is None:
         return labels, counted, xp.astype(counted, input.array.dtype)
     if weight.requires_grad and mode.grad_enabled:
         raise RuntimeError(f"{op} has no gradient for weight when given labels. Pass weight.detach().")
-    return labels, counted, xp.keep(xp.take(weight.to(input.dtype).array, labels), counted)
+    return labels, counted, xp.keep(xp.take(weight.to(input.dtype).array, in_use), counted)

@@ -93,9 +93,12 @@ def _convolve(x: Tensor, w: Tensor, plan: _Plan, b: Tensor | None = None) -> Ten
 
 def _weight_gradient(g: Tensor, x: Tensor, plan: _Plan) -> Tensor:
     """Each weight gets the sum of the pixels that it multiplied, times the gradients of their outputs."""
-    by_row = xp.matmul(_rows(g.array, plan), xp.transpose(_patches(x.array, plan), (0, 1, 3, 2)))
-    total = xp.reshape(xp.sum(by_row, (1,), False), (g.array.shape[-3], plan.down.size, plan.across.size, -1))
-    return record("conv2d_weight_gradient", xp.copy(xp.transpose(total, (0, 3, 1, 2))),
+    by_row = xp.matmul(_patches(x.array, plan), xp.transpose(_rows(g.array, plan), (0, 1, 3, 2)))
+    outputs, channels = g.array.shape[-3], x.array.shape[-3] // plan.groups
+    kernel = plan.down.size, plan.across.size
+    total = xp.reshape(xp.sum(by_row, (1,), False), (plan.groups, *kernel, channels, -1))  # (G, I, J, C, O)
+    filters = xp.reshape(xp.copy(xp.transpose(total, (0, 4, 3, 1, 2))), (outputs, channels, *kernel))
+    return record("conv2d_weight_gradient", filters,
                   (g, lambda gw, x: _convolve(x, gw, plan), x),
                   (x, lambda gw, g: _input_gradient(g, gw, plan), g))  # fmt: skip
 

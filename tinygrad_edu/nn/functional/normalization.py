@@ -60,6 +60,8 @@ def batch_norm(
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var, unless training=True.")
+        if mode.grad_enabled and (running_mean.requires_grad or running_var.requires_grad):
+            raise RuntimeError(f"{op} has no gradient for running_mean and running_var. detach() them.")
         mean, variance = (
             xp.reshape(t.detach().to(x.dtype).array, channels) for t in (running_mean, running_var)
         )
