@@ -24,6 +24,7 @@ def train(model: nn.Module, X: Tensor, y: Tensor, steps: int) -> list[float]:
     criterion = nn.CrossEntropyLoss()
     optimizer = optim.Adam(model.parameters(), lr=0.01)
 
+    @tinygrad_edu.compile
     def step(x: Tensor, y: Tensor) -> Tensor:
         optimizer.zero_grad()
         loss: Tensor = criterion(model(x), y)
@@ -66,7 +67,7 @@ def save_pictures(model: nn.Sequential, X: Tensor, y: Tensor, losses: list[float
     model.zero_grad()
     scores = model(points)
     loss = nn.functional.cross_entropy(scores, labels)
-    loss.backward()
+    loss.backward(retain_graph=True)
     viz.draw(loss, out / "graph.png", model=model)
 
 

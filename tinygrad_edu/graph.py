@@ -71,20 +71,19 @@ class Node:
         self.hooks: dict[int, Hook] | None = None
         self.spent = False
         # For pictures, where they are small enough to print:
-        self.value = array if xp.is_scalar(array) else xp.copy(array) if array.size <= SMALL else None
+        self.value = array if isinstance(array, xp.Scalar) else array.copy() if array.size <= SMALL else None
         self.grad: Array = None
         self.label: str | None = None
 
     def connect(self, output: Tensor, edges: Iterable[tuple[Any, ...]]) -> Node:
         """Link this node to its inputs, saving only what the rules that will run read."""
         self.site, self.scope = provenance.caller(3), mode.scope
-        for tensor, rule, *reads in edges:
-            source = tensor._node()
-            saved = []
+        for edge in edges:
+            source, saved = edge[0]._node(), []
             if source.requires_grad:
-                for t in reads:
-                    saved.append(output._save(None) if t is OUTPUT else t._save(t._node()))
-            self.edges.append((source, rule, saved))
+                for read in edge[2:]:
+                    saved.append(Saved(output, None) if read is OUTPUT else Saved(read, read._node()))
+            self.edges.append((source, edge[1], saved))
         self.order = next(_clock)  # a node is always younger than its inputs
         return self
 
@@ -170,7 +169,10 @@ def walk(
             for edge in node.edges:
                 source, rule, saved = edge
                 if source in grads:
-                    result = rule(grad, *[_read(node, value, grad, rehearsal) for value in saved])
+                    reads = [grad]
+                    for value in saved:
+                        reads.append(_read(node, value, grad, rehearsal))
+                    result = rule(*reads)
                     share = _fit(result, source)
                     so_far = grads[source]
                     grads[source] = total = share if so_far is None else so_far + share
@@ -189,7 +191,14 @@ def walk(
 
 def _fit(share: Tensor, node: Node) -> Tensor:
     """Undo broadcasting and promotion. An element that was used many times gets the sum of its gradients."""
-    if share.array.shape != node.shape:
+    array = share.array
+    if (
+        array.shape == node.shape
+        and array.dtype is node.dtype
+        and (node.shape or type(array) is type(node.value))
+    ):
+        return share
+    if array.shape != node.shape:
         share = share.sum_to_size(node.shape)
     if not node.shape and type(share.array) is not type(node.value) and not xp.is_scalar(share.array):
         share = share.to(xp.device_of(node.value))  # a number on the CPU may have met a tensor on the GPU

@@ -13,6 +13,7 @@ from tinygrad_edu.backend import Array, xp
 
 if TYPE_CHECKING:
     from tinygrad_edu.graph import Node
+    from tinygrad_edu.tensor import Tensor
 
 SMALL = 256
 """The graph keeps copies of values with at most this many elements, so that it can be drawn at any time."""
@@ -53,9 +54,12 @@ class Saved:
 
     __slots__ = ("__weakref__", "array", "node", "storage", "version")
 
-    def __init__(self, array: Array, storage: Storage, node: Node | None) -> None:
+    def __init__(self, tensor: Tensor, node: Node | None) -> None:
+        array, storage = tensor.array, tensor._storage
+        if storage is None:
+            storage = tensor._storage = Storage()
         self.storage, self.version, self.node = storage, storage.version, node
-        if xp.is_scalar(array):
+        if isinstance(array, xp.Scalar):
             self.array = array
         elif array.size <= SMALL or storage.exposed:
             self.array = xp.copy(array)

@@ -9,13 +9,21 @@ from typing import TypeAlias
 Site: TypeAlias = tuple[CodeType, int]
 """A function's code and the offset of an instruction in it. This is cheap to note, and decoded on demand."""
 
-_PACKAGE = os.path.dirname(__file__) + os.sep
+
+class _IsOurs(dict[str, bool]):
+    """For each file's name, whether the file is in this package."""
+
+    def __missing__(self, filename: str) -> bool:
+        return self.setdefault(filename, filename.startswith(os.path.dirname(__file__) + os.sep))
+
+
+_is_ours = _IsOurs()
 
 
 def caller(skip: int = 1) -> Site:
     """The innermost call that is not in this package, at least `skip` calls up."""
     frame = sys._getframe(skip)
-    while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
+    while _is_ours[frame.f_code.co_filename] and frame.f_back:
         frame = frame.f_back
     return frame.f_code, frame.f_lasti
 

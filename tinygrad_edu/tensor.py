@@ -11,8 +11,10 @@ from tinygrad_edu.backend import Array, devices, xp
 from tinygrad_edu.errors import mismatch, unsupported
 from tinygrad_edu.graph import Hook, Node
 from tinygrad_edu.hooks import RemovableHandle
-from tinygrad_edu.memory import Saved, Storage
+from tinygrad_edu.memory import Storage
 from tinygrad_edu.ops.views import View
+
+_blank = object.__new__
 
 
 class Tensor(ops.Ops):
@@ -27,13 +29,15 @@ class Tensor(ops.Ops):
     float64 scalar. `name` labels the tensor in pictures.
     """
 
+    __slots__ = ("_grad", "_grad_fn", "_requires_grad", "_source", "_storage", "_view", "array")
+
     array: Array
-    _requires_grad = False
-    _grad: Tensor | None = None
-    _grad_fn: Node | None = None  # the node of the op that made this tensor
-    _source: ref[Node] | None = None  # with no such op: the node that stands for it in living graphs
-    _storage: Storage | None = None  # made when the memory is first saved, shared or written
-    _view: View | None = None
+    _requires_grad: bool
+    _grad: Tensor | None
+    _grad_fn: Node | None  # the node of the op that made this tensor
+    _source: ref[Node] | None  # with no such op: the node that stands for it in living graphs
+    _storage: Storage | None  # made when the memory is first saved, shared or written
+    _view: View | None
     _hooks: dict[int, Hook] | None = None
     _name: str | None = None
 
@@ -48,16 +52,18 @@ class Tensor(ops.Ops):
     ) -> None:
         if sizes:
             raise TypeError(f"Tensor takes data, not a shape. For a shape, write empty{(data, *sizes)}.")
-        self.array = self._from_data(data, dtype, device)
+        self._wrap(self._from_data(data, dtype, device), self)
         self._name = name
         if requires_grad:
             self.requires_grad = True
 
     @staticmethod
-    def _wrap(array: Array) -> Tensor:
-        """A tensor around `array`, with no copy and no history."""
-        tensor = object.__new__(Tensor)
-        tensor.array = array
+    def _wrap(array: Array, tensor: Tensor | None = None) -> Tensor:
+        """A tensor around `array`, with no copy and no history: a new one, or the blank one given."""
+        if tensor is None:
+            tensor = _blank(Tensor)
+        tensor.array, tensor._requires_grad = array, False
+        tensor._grad = tensor._grad_fn = tensor._source = tensor._storage = tensor._view = None
         return tensor
 
     # Backward
@@ -226,11 +232,6 @@ class Tensor(ops.Ops):
         """Take the place of `node` in the graph."""
         self._grad_fn, self._requires_grad = node, node.requires_grad
         return self
-
-    def _save(self, node: Node | None) -> Saved:
-        if self._storage is None:
-            self._storage = Storage()
-        return Saved(self.array, self._storage, node)
 
     if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
 

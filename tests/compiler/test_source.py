@@ -25,8 +25,8 @@ def test_source_reads_like_a_backward_pass_by_hand(compile):
         "def step(x, y, ",
         "# Forward: linear1\n    np.matmul(x, layer0_weight_T, out=linear1)",
         "# Backward: from linear1 to 0.weight\n    np.matmul(d_linear1_T, x, out=layer0_weight_grad)",
-        "# Update 2.bias",
-        "layer2_bias_exp_avg",
+        "# Update 0.weight, 0.bias, 2.weight, 2.bias",
+        "np.sqrt(packed_exp_avg_sq,",
     ]:
         assert expected in first
 

@@ -28,7 +28,8 @@ class Backend:
     def astype(self, x: Array, dtype: NumpyDType) -> Array:
         return x.astype(dtype)
 
-    copy = staticmethod(operator.methodcaller("copy"))
+    def copy(self, x: Array) -> Array:
+        return x.copy()
 
     def keep(self, x: Array, mask: Array) -> Array:
         return self.lib.where(mask, x, x.dtype.type(0))

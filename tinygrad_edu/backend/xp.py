@@ -6,7 +6,6 @@ all else through these functions. That is what lets one op run on every device, 
 Arguments are positional. Operands of one call have one dtype. Axes are sorted and not negative.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -131,8 +130,13 @@ def live(numbers: Callable[[], tuple[float, ...]], dtype: NumpyDType) -> list[Ar
     return scalars
 
 
-is_scalar: Callable[[Array], bool] = functools.partial(type.__instancecheck__, np.generic)
-"""Whether x is a NumPy scalar: quick to compute with, but with no memory to write to or share."""
+Scalar = np.generic
+"""A NumPy scalar is quick to compute with, but has no memory to write to or share."""
+
+
+def is_scalar(x: Array) -> bool:
+    """Whether x is a `Scalar`."""
+    return isinstance(x, Scalar)
 
 
 def is_array(x: Any) -> bool:

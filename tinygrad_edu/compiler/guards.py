@@ -7,7 +7,7 @@ import inspect
 import os
 import sysconfig
 from collections.abc import Iterator, Set
-from operator import getitem, is_
+from operator import call, getitem, is_
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
@@ -50,7 +50,7 @@ class Guard:
     """
 
     def __init__(self, roots: dict[str, Any]) -> None:
-        self.names: dict[int, str] = {}  # of tensors, by id
+        self.names: dict[Tensor, str] = {}
         self._entries: list[tuple[Any, Any, str]] = []  # container, key, name
         self._sized: list[tuple[Any, str]] = []
         self._forbidden: list[tuple[Any, Any, Any, str]] = []  # what the step itself must not change
@@ -81,9 +81,9 @@ class Guard:
             if (hooks or tensor._hooks) and _hook_keys(tensor) != hooks:
                 return False
         try:
-            same = all(map(is_, map(getitem, self._containers, self._keys), self._values))
-        except LookupError:
-            return False
+            same = all(map(is_, map(call, self._getters, self._owners, self._keys), self._values))
+        except (LookupError, AttributeError, ValueError):
+            same = False
         if same and [*map(len, self._collections)] == self._lengths and not self._contents:
             return True
         return not self.changes()
@@ -126,9 +126,11 @@ class Guard:
         self._contents = [array.tobytes() for array, _ in self._arrays]
 
     def _snapshot(self) -> None:
-        self._containers = [container for container, _, _ in self._entries]
+        containers = [container for container, _, _ in self._entries]
+        self._getters = [getattr if isinstance(box, _Attributes) else getitem for box in containers]
+        self._owners = [box.owner if isinstance(box, _Attributes) else box for box in containers]
         self._keys = [key for _, key, _ in self._entries]
-        self._values = [*map(_item, self._containers, self._keys)]
+        self._values = [*map(_item, containers, self._keys)]
         self._collections = [container for container, _ in self._sized]
         self._lengths = [*map(len, self._collections)]
 
@@ -157,7 +159,7 @@ class Guard:
 
     def _special(self, value: Any, name: str) -> None:
         if isinstance(value, Tensor):
-            self.names.setdefault(id(value), value.name or name)
+            self.names.setdefault(value, value.name or name)
         elif isinstance(value, np.ndarray):
             self._arrays.append((value, name))
         elif isinstance(value, Optimizer):
@@ -177,7 +179,7 @@ class Guard:
             self._class(value)
         elif isinstance(value, Module):
             for path, tensor in value.state_dict(keep_vars=True).items():
-                self.names.setdefault(id(tensor), path)
+                self.names.setdefault(tensor, path)
             self._object(value, name, 2)
         elif hasattr(value, "__wrapped__"):
             self._follow(value.__wrapped__, name, 1)
@@ -258,7 +260,7 @@ class Guard:
             for key, value in state.items():
                 if isinstance(value, Tensor):
                     self._entries.append((state, key, f"{name}'s {key}"))
-                    self.names.setdefault(id(value), f"{self.names.get(id(p), 'parameter')} {key}")
+                    self.names.setdefault(value, f"{self.names.get(p, 'parameter')} {key}")
 
 
 _OPAQUE = (Tensor, np.ndarray, Optimizer, LRScheduler, Generator, ModuleType)

@@ -63,11 +63,16 @@ class Labels:
                 (self._pending(), self._nodes.get(node.order, node.op), target, self._buffer(total))
             )
 
-    def finish(self, names: dict[int, str], arguments: list[str]) -> None:
-        """Use the learner's names: those of the tensors, by id, and those of the arguments."""
-        trace = self._trace
+    def finish(self, named: dict[Tensor, str], arguments: list[str]) -> None:
+        """Use the learner's names: those of the tensors and those of the arguments."""
+        trace, names = self._trace, {id(tensor): name for tensor, name in named.items()}
         for buffer, name in zip(trace.arguments, arguments):
             buffer.name = name
+        for tensor, name in named.items():
+            if trace.knows(tensor.array.base) and not (packed := trace.ref(tensor.array.base).buffer).name:
+                packed.name = name if packed.size == tensor.array.size else f"packed {name.split()[-1]}"
+            elif trace.knows(tensor.array) and not (own := trace.ref(tensor.array).buffer).name:
+                own.name = name
         parameters: dict[Buffer, str] = {}
         for key, (tensor, array) in trace.captured.items():
             buffer = trace.ref(array).buffer
@@ -78,14 +83,25 @@ class Labels:
         for tensor, field, slot in trace.reads + trace.writes:
             if slot is not None and not slot.name:
                 slot.name = names[id(tensor)] + (".grad" if field == "_grad" else ".new")
+        for buffer in trace.values:
+            buffer.name = buffer.name or ("packed" if buffer.kind is Kind.CAPTURED else "")
         for span, op, target, total in self._steps:
             name = target if isinstance(target, str) else names.get(target, "leaf")
             if total is not None and not total.name:
                 total.name = f"d {name}"
             for i in span:
                 trace.ops[i].note = f"Backward: from {op} to {name}"
-        note = "Results" if self._steps else "Forward"
+        # What is left leads up to the next writes of parameters.
+        updated: list[str] = []
+        was_write, unlabelled = False, []
         for late in reversed(trace.ops):
-            if late.out is not None and late.out.buffer in parameters:
-                note = f"Update {parameters[late.out.buffer]}"
-            late.note = late.note or note
+            written = parameters.get(late.out.buffer) if late.out is not None else None
+            if written is not None:
+                updated = updated if was_write else []
+                updated.insert(0, written)
+            was_write = written is not None
+            if not late.note:
+                unlabelled.append((late, updated))
+        for late, updated in unlabelled:
+            listed = ", ".join([*dict.fromkeys(updated)][:8]) + ", ..." * (len(updated) > 8)
+            late.note = f"Update {listed}" if updated else "Results" if self._steps else "Forward"

@@ -83,6 +83,14 @@ class Recorder:
             array.size
             and 1 + sum((n - 1) * abs(s) for n, s in zip(array.shape, array.strides)) // array.itemsize
         )
+        owner = array.base
+        if (
+            type(owner) is type(array)
+            and owner.dtype == array.dtype
+            and owner.size > span
+            and owner.flags.c_contiguous
+        ):
+            return self._place(array, self.ref(owner).buffer)  # so that views of one array share a buffer
         key = (address(array), span, array.dtype, type(array))
         if key not in self._captured:
             lib = np if isinstance(array, np.ndarray) else routing.gpu().lib
@@ -92,6 +100,10 @@ class Recorder:
             buffer = self._captured[key] = Buffer(Kind.CAPTURED, flat.shape, array.dtype, array=flat)
             self.values[buffer] = flat
         return self._place(array, self._captured[key])
+
+    def knows(self, array: Array) -> bool:
+        """Whether the step has used this very array."""
+        return id(array) in self._known
 
     def given(self, array: Array, name: str = "") -> Buffer:
         """Note a contiguous array that will be another one on the next call."""

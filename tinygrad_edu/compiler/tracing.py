@@ -20,6 +20,7 @@ from tinygrad_edu.compiler.trees import PLAIN, map_leaves
 from tinygrad_edu.tensor import Tensor
 
 _one_at_a_time = threading.RLock()
+_SLOTS = {field: vars(Tensor)[field] for field in ("array", "_grad")}
 
 
 class Slot(NamedTuple):
@@ -82,8 +83,8 @@ class Trace(Recorder):
 
     def touch(self, tensor: Tensor, field: str, writing: bool) -> None:
         """Note that the step is about to read or write a tensor's `array` or `_grad`."""
-        fields, key = vars(tensor), id(tensor)
-        if "array" not in fields:
+        key = id(tensor)
+        if _stored(tensor, "array") is None:
             self._born[key] = weakref.ref(tensor)
         if self._is_born(tensor):
             return
@@ -91,11 +92,11 @@ class Trace(Recorder):
             self.captured[key] = tensor, None
             with routing.recording(None):
                 tensor._memory()
-            self.captured[key] = tensor, fields["array"]
+            self.captured[key] = tensor, _stored(tensor, "array")
         if field == "_grad" and writing:
             self._grads_written[key] = tensor
         elif field == "_grad" and key not in self._grads_written and key not in self._grads:
-            grad = fields.get("_grad")
+            grad = _stored(tensor, "_grad")
             self._grads[key] = tensor, grad
             if grad is not None:
                 with routing.recording(None):
@@ -200,6 +201,13 @@ class Trace(Recorder):
         ]
 
 
+def _stored(tensor: Tensor, field: str) -> Any:
+    try:
+        return _SLOTS[field].__get__(tensor)
+    except AttributeError:  # the tensor is being made
+        return None
+
+
 def _needs_graph(tensor: Tensor) -> bool:
     return tensor.requires_grad and not any(node.spent for node in graph.ancestors([tensor._node()]))
 
@@ -215,12 +223,12 @@ def _watching_tensors() -> Iterator[None]:
         def get(tensor: Tensor) -> Any:
             if isinstance(trace := routing.recorder(), Trace):
                 trace.touch(tensor, field, False)
-            return vars(tensor).get(field)
+            return _SLOTS[field].__get__(tensor)
 
         def put(tensor: Tensor, value: Any) -> None:
             if isinstance(trace := routing.recorder(), Trace):
                 trace.touch(tensor, field, True)
-            vars(tensor)[field] = value
+            _SLOTS[field].__set__(tensor, value)
 
         return property(get, put)
 
@@ -228,5 +236,4 @@ def _watching_tensors() -> Iterator[None]:
     try:
         yield
     finally:
-        del Tensor.array
-        Tensor._grad = None
+        Tensor.array, Tensor._grad = _SLOTS.values()

@@ -30,7 +30,9 @@ def axes(dim: Dims, ndim: int) -> Shape:
     if type(dim) is int:
         first = axis(dim, ndim)
         return (first,) if ndim else ()
-    named = [] if dim is None else sorted(axis(d, ndim) for d in sizes((dim,)))
+    if dim is None:
+        return tuple(range(ndim))
+    named = sorted(axis(d, ndim) for d in sizes((dim,)))
     if len(set(named)) != len(named):
         raise RuntimeError(f"A dimension appears more than once in dim={dim}.")
     return tuple(named if named and ndim else range(ndim))

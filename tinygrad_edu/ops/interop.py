@@ -84,9 +84,9 @@ class Interop:
 
     def __reduce__(self: Tensor) -> tuple[Any, ...]:
         """A pickle holds the value and `requires_grad`, but no gradient and no graph."""
-        state = {name: value for name, value in vars(self).items() if name[0] != "_" and name != "array"}
-        state |= {"_requires_grad": self.requires_grad, "_name": self._name}
-        return _rebuild, (type(self), xp.download(self.array), str(self.device)), state
+        state = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        parts = (type(self), xp.download(self.array), str(self.device), self.requires_grad)
+        return _rebuild, parts, state | {"_name": self._name}
 
     def __copy__(self: Tensor) -> Tensor:
         twin = self.detach().requires_grad_(self.requires_grad)
@@ -96,16 +96,15 @@ class Interop:
     def __deepcopy__(self: Tensor, memo: dict[int, Any]) -> Tensor:
         if not self.is_leaf:
             raise RuntimeError("deepcopy cannot copy a graph. Copy the value alone with x.detach().clone().")
-        twin = memo[id(self)] = object.__new__(type(self))
-        twin.array, twin._requires_grad, twin._name = xp.copy(self.array), self._requires_grad, self._name
+        twin = memo[id(self)] = self._wrap(xp.copy(self.array), object.__new__(type(self)))
+        twin._requires_grad, twin._name = self._requires_grad, self._name
         twin._grad = None if self._grad is None else self._grad.detach().clone()
         for name, value in vars(self).items():
-            if name[0] != "_" and name != "array":
+            if name[0] != "_":
                 setattr(twin, name, copy.deepcopy(value, memo))
         return twin
 
 
-def _rebuild(cls: type[Tensor], host: Array, device: str) -> Tensor:
-    tensor = object.__new__(cls)
-    tensor.array = xp.upload(host, devices.resolve(device))
-    return tensor
+def _rebuild(cls: type[Tensor], host: Array, device: str, requires_grad: bool) -> Tensor:
+    tensor = cls._wrap(xp.upload(host, devices.resolve(device)), object.__new__(cls))
+    return tensor.requires_grad_(requires_grad)

@@ -101,6 +101,8 @@ def rows(x: Tensor) -> Tensor:
 
 def product(a: Array, b: Array, op: str = "matmul") -> Array:
     """The matrix product of two arrays."""
+    if a.ndim == 2 == b.ndim and a.shape[1] == b.shape[0] and a.dtype is not dtypes.BOOL:
+        return xp.matmul(a, b)
     if a.ndim == 0 or b.ndim == 0:
         raise mismatch(op, [a.shape, b.shape], "A 0-d tensor is a number: multiply by it with *.")
     inner = b.shape[-2 if b.ndim > 1 else 0]

@@ -46,6 +46,8 @@ class Operands:
     def _pair(self: Tensor, other: Operand) -> tuple[Tensor, Tensor]:
         """This tensor and another operand, in the dtype that PyTorch would give their result."""
         if not isinstance(other, AnyTensor):
+            if type(other) in (int, float) and self.array.dtype.kind == "f":
+                return self, self._wrap(scalar(other, self.array.dtype))
             if isinstance(other, NUMBERS):
                 dtype = dtypes.with_number(self.array.dtype, other)
                 return self._cast(dtype), self._wrap(scalar(other, dtype))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -26,11 +27,7 @@ class Reductions:
     def sum_to_size(self: Tensor, *size: Any) -> Tensor:
         """Sum over the axes along which a tensor of this size would be broadcast: `expand` in reverse."""
         shape, small = self.array.shape, sizes(size)
-        extra = len(shape) - len(small)
-        along = (*range(extra), *[i for i, n in enumerate(small, extra) if i >= 0 and n != shape[i]])
-        if extra < 0 or any(small[i - extra] != 1 for i in along[extra:]):
-            raise mismatch("sum_to_size", [shape, small], "The second must broadcast to the first.")
-        total = xp.sum(self.array, along, len(along) > extra)
+        total = xp.sum(self.array, *_broadcast_axes(shape, small))
         total = total if total.shape == small else xp.reshape(total, small)
         return record("sum", total, (self, lambda g: g.expand(shape)))
 
@@ -149,6 +146,16 @@ class Reductions:
         """Whether no element is 0."""
         found = ~(~self.bool()).any(dim, keepdim)
         return found.byte() if self.array.dtype == "uint8" else found
+
+
+@functools.lru_cache(maxsize=1024)
+def _broadcast_axes(shape: Shape, small: Shape) -> tuple[Shape, bool]:
+    """The axes along which `small` is stretched to `shape`, and whether it has some of them itself."""
+    extra = len(shape) - len(small)
+    along = (*range(extra), *[i for i, n in enumerate(small, extra) if i >= 0 and n != shape[i]])
+    if extra < 0 or any(small[i - extra] != 1 for i in along[extra:]):
+        raise mismatch("sum_to_size", [shape, small], "The second must broadcast to the first.")
+    return along, len(along) > extra
 
 
 def line_up(reduced: Tensor, shape: Shape, along: Shape) -> Tensor:

@@ -64,7 +64,7 @@ class Views:
 
     def _memory(self: Tensor) -> Storage:
         """Get ready to share or write this tensor's memory."""
-        if xp.is_scalar(self.array):
+        if isinstance(self.array, xp.Scalar):
             self.array = xp.upload(self.array, devices.CPU)
         if self._storage is None:
             self._storage = Storage()
@@ -112,7 +112,7 @@ class Views:
 
     def _private_copy(self: Tensor) -> Tensor:
         """Like `clone`, but with no node of its own."""
-        copy = self._wrap(self.array if xp.is_scalar(self.array) else xp.copy(self.array))
+        copy = self._wrap(self.array if isinstance(self.array, xp.Scalar) else xp.copy(self.array))
         return copy._stand_for(self._node()) if self.requires_grad else copy
 
     def _changed_since(self: Tensor, node: Node) -> bool:
