@@ -54,6 +54,8 @@ class Saved:
 
     __slots__ = ("__weakref__", "array", "node", "storage", "version")
 
+    array: Array
+
     def __init__(self, tensor: Tensor, node: Node | None) -> None:
         array, storage = tensor.array, tensor._storage
         if storage is None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 from weakref import ref
 
 from tinygrad_edu import graph, ops
-from tinygrad_edu.backend import Array, devices, xp
+from tinygrad_edu.backend import Array, devices
 from tinygrad_edu.errors import mismatch, unsupported
 from tinygrad_edu.graph import Hook, Node
 from tinygrad_edu.hooks import RemovableHandle

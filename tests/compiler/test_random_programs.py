@@ -90,8 +90,15 @@ def program(seed):
     return run
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("RANDOM_PROGRAMS", 12))))
-def test_agrees_with_eager_mode(compile, seed):
+PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", 12))
+
+
+@pytest.mark.parametrize(
+    ("emitter", "seed"),  # fused programs are fewer, as they take ten times as long to build
+    [*(("numpy", seed) for seed in range(10 * PROGRAMS)), *((None, seed) for seed in range(PROGRAMS))],
+)
+def test_agrees_with_eager_mode(emitter, seed):
+    compile = torch.compile(emitter=emitter)
     for got, wanted in zip(program(seed)(compile), program(seed)(lambda step: step)):
         for a, b in zip(got, wanted):
             assert_close(a, b, 2e-5 * max(1, np.abs(values(b)).max()))

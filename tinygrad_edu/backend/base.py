@@ -62,6 +62,14 @@ class Backend:
     def argsort(self, x: Array, axis: int) -> Array:
         return self.lib.argsort(x, axis=axis, kind="stable")
 
+    def top(self, x: Array, axis: int, k: int, largest: bool) -> Array:
+        lead = (slice(None),) * axis
+        if not largest:
+            return self.argsort(x, axis)[(*lead, slice(k))].copy()
+        backwards = (*lead, slice(None, None, -1))  # twice, so that equal elements keep their order
+        order = self.argsort(x[backwards], axis)[backwards][(*lead, slice(k))]
+        return in_c_order(self.lib.subtract(INT64.type(x.shape[axis] - 1), order))
+
     # Views
 
     view = staticmethod(operator.getitem)

@@ -46,7 +46,7 @@ _BITS = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
 _ZEROS = {t.dtype: np.zeros((), t.dtype) for t in dtypes.ALL}
 _SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
 _SHORT = 64  # NumPy's reductions pay for each row, so rows shorter than this are slow
-_LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
+LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
 
 
 @functools.lru_cache(maxsize=64)
@@ -66,7 +66,7 @@ def around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Sh
 
 def sums_by_product(before: int, along: int, after: int) -> bool:
     """Whether a product with a vector of ones is the faster way to sum along the middle of these sizes."""
-    return before * along * after > _SMALL and 1 < along <= _LONGEST_DOT and before * after > 1
+    return before * along * after > _SMALL and 1 < along <= LONGEST_DOT and before * after > 1
 
 
 def reduces_by_columns(before: int, along: int, after: int) -> bool:
@@ -102,17 +102,22 @@ class Cpu(Backend):
             return a.clip(b, a.dtype.type(np.inf), out=out)
         return np.maximum(a, b, out=out)
 
+    def minimum(self, a: Array, b: Array, out: Array = None) -> Array:
+        if clips_faster(a, b):
+            return a.clip(a.dtype.type(-np.inf), b, out=out)
+        return np.minimum(a, b, out=out)
+
     def keep(self, x: Array, mask: Array) -> Array:
         if mask.size < _SMALL:
             return np.where(mask, x, _ZEROS[x.dtype])
         # np.where branches on each element. Multiplying the bits does not, and turns NaN into 0 as well.
-        return np.multiply(x.view(_BITS[x.itemsize]), mask).view(x.dtype)
+        return np.multiply(x.view(_BITS[x.itemsize]), mask.view(np.int8)).view(x.dtype)
 
     def where(self, mask: Array, a: Array, b: Array) -> Array:
         if mask.size < 8 * _SMALL:
             return np.where(mask, a, b)
         bits_a, bits_b = a.view(_BITS[a.itemsize]), b.view(_BITS[b.itemsize])
-        chosen = np.multiply(bits_a ^ bits_b, mask)
+        chosen = np.multiply(bits_a ^ bits_b, mask.view(np.int8))
         chosen ^= bits_b
         return chosen.view(a.dtype)
 
@@ -123,10 +128,11 @@ class Cpu(Backend):
             before, along, after, shape = sizes
             if sums_by_product(before, along, after):
                 ones = _ones(along, x.dtype)
-                total = (
-                    ones @ x.reshape(before, along, after) if after > 1 else x.reshape(before, along) @ ones
-                )
-                return total.reshape(shape)
+                if after == 1:
+                    return (x.reshape(before, along) @ ones).reshape(shape)
+                return (ones @ x.reshape(before, along, after)).reshape(shape)
+            if along == x.size > LONGEST_DOT and along % 64 == 0:  # first in rows, and then pairwise
+                return _add_up(x.reshape(-1, 64) @ _ones(64, x.dtype)).reshape(shape)
         return in_c_order(_add_up(x, axes, None, None, keepdims))
 
     def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -141,6 +147,26 @@ class Cpu(Backend):
             if reduces_by_columns(before, along, after):
                 return pick.reduce(x.reshape(before, along).T.copy(), 0).reshape(shape)
         return in_c_order(pick.reduce(x, axes, None, None, keepdims))
+
+    def top(self, x: Array, axis: int, k: int, largest: bool) -> Array:
+        if x.dtype.kind == "f" and x.size > _SMALL and 0 < k <= min(x.shape[axis] // 8, 64):
+            # Finding the extreme and striking it out, k times, beats a sort.
+            rows, struck = np.moveaxis(x, axis, -1).copy(), -np.inf if largest else np.inf
+            flat, found = rows.reshape(-1, x.shape[axis]), []
+            each = np.arange(len(flat))
+            for _ in range(k):
+                found.append(flat.argmax(1) if largest else flat.argmin(1))
+                if not np.isfinite(flat[each, found[-1]]).all():
+                    break
+                flat[each, found[-1]] = struck
+            else:
+                return np.moveaxis(np.stack(found, 1).reshape(*rows.shape[:-1], k), -1, axis).copy()
+        return super().top(x, axis, k, largest)
+
+    def full(self, shape: Shape, value: Array, _: devices.device) -> Array:
+        array = np.empty(shape, value.dtype)
+        array.fill(value)
+        return array
 
     def take(self, x: Array, *index: Any) -> Array:
         if len(index) == 1 and x.flags.c_contiguous:

@@ -80,6 +80,7 @@ argmax = moving("argmax")  # (x, axis, keepdims)
 argmin = moving("argmin")  # (x, axis, keepdims)
 cumsum = function("cumsum")  # (x, axis)
 argsort = function("argsort")  # (x, axis): stable, with NaN last
+top = function("top")  # (x, axis, k, largest): where the k largest or smallest are, in `argsort`'s order
 
 # Views: they share memory with x.
 view = moving("view")  # (x, index): a tuple of integers, slices, None and Ellipsis

@@ -12,6 +12,11 @@ from tinygrad_edu.backend import cpu, xp
 from tinygrad_edu.compiler.ir import REDUCTIONS, SCATTERS, Buffer, Kind, Op, Ref, dense_strides
 
 _TAKEN = {*keyword.kwlist, *dir(builtins), "np", "memory", "step", "cpu", "xp"}
+_NOUNS = {
+    "add": "total", "sum": "total", "subtract": "difference", "multiply": "product", "matmul": "product",
+    "divide": "quotient", "sqrt": "root", "max": "largest", "min": "smallest",
+    "keep": "kept", "astype": "cast",
+}  # fmt: skip
 _DRAWS = {"uniform": "random", "normal": "standard_normal"}
 
 
@@ -50,7 +55,7 @@ class Script:
         name = base = base if base[:1].isalpha() else f"t{base}"
         while name in self._counts:
             self._counts[base] += 1
-            name = f"{base}_{self._counts[base]}" if base != "t" else f"t{self._counts[base]}"
+            name = f"{base}_{self._counts[base]}"
         self._counts[name] = 1
         if owner is not None:
             self._names[owner] = name
@@ -71,7 +76,7 @@ class Script:
     def buffer(self, buffer: Buffer) -> str:
         """The name of a buffer's array."""
         if buffer not in self._names:
-            name = self.name(buffer.name, buffer)
+            name = self.name(buffer.name + " T" * buffer.turned, buffer)
             if buffer.kind is Kind.TEMPORARY:
                 start = self._offsets[buffer]
                 place = f"memory[{start}:{start + buffer.size * buffer.dtype.itemsize}]"
@@ -93,7 +98,8 @@ class Script:
         view, suffix = _view(name, small)
         if small.shape != ref.shape and not broadcasts:
             view, suffix = f"np.broadcast_to({view}, {ref.shape})", "spread"
-        return view if view == name or ref.buffer in self._inputs else self.once(f"{name} {suffix}", view)
+        wish = ref.buffer.name if ref.buffer.turned and suffix == "T" else f"{name} {suffix}"
+        return view if view == name or ref.buffer in self._inputs else self.once(wish, view)
 
     def number(self, value: np.generic) -> str:
         """A 0-d array, which NumPy takes faster than a Python number."""
@@ -144,6 +150,8 @@ def _view(name: str, ref: Ref) -> tuple[str, str]:
 
 def emit(script: Script, op: Op) -> None:
     """Add one op to the script, as NumPy calls that write into its output."""
+    if op.out is not None and not op.out.buffer.name:
+        op.out.buffer.name = "mask" if op.out.dtype.kind == "b" else _NOUNS.get(op.name, op.name)
     special = _SPECIAL.get(op.name)
     lines = special(script, op, "" if op.out is None else script.array(op.out)) if special else None
     if lines is None and op.name in xp.ELEMENTWISE and isinstance(getattr(np, op.name, None), np.ufunc):
@@ -165,7 +173,11 @@ def arguments(script: Script, op: Op) -> str:
         if isinstance(arg, Ref | np.generic):
             return script.array(arg)
         plain = type(arg) in (bool, int, tuple, slice)
-        return repr(arg) if plain else script.give(type(arg).__name__.lower(), arg)
+        return (
+            repr(arg)
+            if plain
+            else script.give("message" if type(arg) is str else type(arg).__name__.lower(), arg)
+        )
 
     return ", ".join(map(text, (op.out, *op.args) if op.name in SCATTERS else op.args))
 
@@ -184,6 +196,8 @@ def _copy(script: Script, op: Op, out: str) -> str:
 
 def _bits(script: Script, ref: Ref | np.generic, *, broadcasts: bool = True) -> str:
     name = script.array(ref, broadcasts=broadcasts)
+    if ref.dtype.kind != "f":
+        return name
     view = f"{name}.view(np.int{8 * ref.dtype.itemsize})"
     static = name.isidentifier() and not (type(ref) is Ref and ref.buffer.kind in (Kind.INPUT, Kind.OUTPUT))
     return script.once(f"{name} bits", view) if static else view
@@ -211,11 +225,13 @@ def _where(script: Script, op: Op, out: str) -> str:
     )
 
 
-def _maximum(script: Script, op: Op, out: str) -> str | None:
+def _clip(script: Script, op: Op, out: str) -> str | None:
     x, bound = op.args
     if not cpu.clips_faster(x, bound):
         return None
-    return f"{script.array(x)}.clip({script.array(bound)}, {script.number(x.dtype.type(np.inf))}, out={out})"
+    far = script.number(x.dtype.type(np.inf if op.name == "maximum" else -np.inf))
+    limits = [script.array(bound), far][:: 1 if op.name == "maximum" else -1]
+    return f"{script.array(x)}.clip({', '.join(limits)}, out={out})"
 
 
 def _reduce(script: Script, op: Op, out: str) -> str | None:
@@ -223,25 +239,23 @@ def _reduce(script: Script, op: Op, out: str) -> str | None:
     assert op.out is not None
     if x.dtype == np.float16 or type(x) is not Ref:
         return None
-    sizes = (
-        cpu.around(x.shape, axes, keepdims) if x.is_contiguous and op.out.is_contiguous and x.size else None
-    )
-    if sizes is not None:
-        before, along, after, _ = sizes
-        block = tuple(n for n, keep in zip(sizes[:3], (before > 1, True, after > 1)) if keep)
-        rows = script.array(x._replace(shape=block, strides=dense_strides(block)))
-        shape = tuple(n for n in (before, after) if n > 1)
-        flat = op.out._replace(shape=shape, strides=dense_strides(shape))
-        if op.name == "sum" and x.dtype.kind == "f" and cpu.sums_by_product(before, along, after):
-            ones = script.once("ones", f"np.ones({along}, {dtype_text(x.dtype)})")
-            left, right = (ones, rows) if after > 1 else (rows, ones)
-            return f"np.matmul({left}, {right}, out={script.array(flat)})  # a sum"
-        if op.name in ("max", "min") and cpu.reduces_by_columns(before, along, after):
-            return f"np.{op.name}imum.reduce({rows}.T.copy(), 0, out={script.array(flat)})"
     ufunc = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}[op.name]
-    options = (", keepdims=True" if keepdims else "") + (
-        f", dtype={dtype_text(op.out.dtype)}" * (x.dtype != op.out.dtype)
-    )
+    order = x.order if len(x.shape) == 2 else list(range(len(x.shape)))
+    stored = x.pick(order)
+    sizes = cpu.around(stored.shape, tuple(sorted(map(order.index, axes))), False)
+    if sizes is not None and x.size and stored.is_contiguous and op.out.is_contiguous:
+        before, along, after, _ = sizes
+        block = (*[before][: before > 1], along, *[after][: after > 1])
+        rows = x._replace(shape=block, strides=dense_strides(block))
+        left = tuple(n for n in (before, after) if n > 1)
+        flat = op.out._replace(shape=left, strides=dense_strides(left))
+        if op.name == "sum" and x.dtype.kind == "f" and left and along <= cpu.LONGEST_DOT:
+            ones = script.once("ones", f"np.ones({along}, {dtype_text(x.dtype)})")
+            pair = f"{ones}, {script.array(rows)}" if after > 1 else f"{script.array(rows)}, {ones}"
+            return f"np.{'dot' if len(left) == 1 else 'matmul'}({pair}, out={script.array(flat)})  # a sum"
+        if op.name in ("max", "min") and cpu.reduces_by_columns(before, along, after):
+            return f"np.{ufunc}.reduce({script.array(rows)}.T.copy(), 0, out={script.array(flat)})"
+    options = ", keepdims=True" * keepdims + f", dtype={dtype_text(op.out.dtype)}" * (x.dtype != op.out.dtype)
     return f"np.{ufunc}.reduce({script.array(x)}, {axes}, out={out}{options})"
 
 
@@ -271,7 +285,8 @@ _SPECIAL: dict[str, Callable[[Script, Op, str], str | None]] = {
     "astype": _copy,
     "keep": _keep,
     "where": _where,
-    "maximum": _maximum,
+    "maximum": _clip,
+    "minimum": _clip,
     "matmul": _matmul,
     "concatenate": _concatenate,
     "check_flag": _check_flag,

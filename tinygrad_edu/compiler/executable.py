@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import Array, devices, routing
-from tinygrad_edu.compiler import emit_cuda, emit_numba, emit_numpy, fusion, lowering, planning
+from tinygrad_edu.compiler import emit_cuda, emit_numba, emit_numpy, fusion, layout, lowering, planning
 from tinygrad_edu.compiler.fusion import Loop
 from tinygrad_edu.compiler.ir import Buffer, Kind, Op
 
@@ -18,8 +18,9 @@ MOST_FUSED_OPS = 5000  # generating code for more would take minutes, so they ru
 
 def numpy_source(ops: list[Op], inputs: list[Buffer], results: list[Buffer]) -> str:
     """The ops as a NumPy program."""
-    script = emit_numpy.Script(planning.plan(ops, set(results))[0], inputs)
-    for op in ops:
+    steps: list[Any] = _steps(ops, set(results), devices.CPU, fused=False)
+    script = emit_numpy.Script(planning.plan(steps, set(results))[0], inputs)
+    for op in steps:
         emit_numpy.emit(script, op)
     return script.text(results)
 
@@ -41,7 +42,7 @@ class Executable:
     ) -> None:
         self.library = np if device is devices.CPU else routing.gpu().lib
         fused &= len(ops) <= MOST_FUSED_OPS and (device is not devices.CPU or find_spec("numba") is not None)
-        steps: list[Op | Loop] = _steps(ops, set(results), device) if fused else [*ops]
+        steps = _steps(ops, set(results), device, fused)
         offsets, size = planning.plan(steps, set(results))
         script: Any = (
             emit_numpy.Script(offsets, inputs) if device is devices.CPU else emit_cuda.Script(offsets, inputs)
@@ -98,11 +99,11 @@ class Executable:
             batch.bind(self._inputs[position], array)
 
 
-def _steps(ops: list[Op], results: set[Buffer], device: devices.device) -> list[Op | Loop]:
+def _steps(ops: list[Op], results: set[Buffer], device: devices.device, fused: bool) -> list[Op | Loop]:
     if device is not devices.CPU:
-        return fusion.fuse(ops, results, emit_cuda.can_loop, one_way_to_reduce=True)
-    steps = fusion.fuse(lowering.lower_for_cpu(ops), results, emit_numba.can_loop)
-    fusion.transpose_narrow(steps, results)
+        return fusion.fuse(ops, results, emit_cuda.can_loop, one_way_to_reduce=True) if fused else [*ops]
+    steps = fusion.fuse(lowering.lower_for_cpu(ops), results, emit_numba.can_loop) if fused else [*ops]
+    layout.transpose_narrow(steps, results)
     for step in steps:
         if isinstance(step, Loop):
             emit_numba.choose_nesting(step)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import Shape
-from tinygrad_edu.compiler.ir import RANDOM, REDUCTIONS, Buffer, Kind, Op, Ref
+from tinygrad_edu.compiler.ir import REDUCTIONS, Buffer, Kind, Op, Ref
 
 MOST_ARRAYS = 63  # in one loop, since each is an argument of its kernel
 _LOOK_BACK = 8  # how many earlier steps an op tries to join
@@ -80,6 +80,10 @@ def fuse(
                 after.append(last_check + 1)  # a failed check must leave the state and the memory alone
             for i in reversed(range(max(*after, len(steps) - _LOOK_BACK), len(steps))):
                 step = steps[i]
+                # Splitting axes to fit is worth it only where it saves storing a value.
+                feeds = any(last_write.get(ref.buffer) == i for ref in op.inputs)
+                if isinstance(step, Loop) and not feeds and _interleaved(step.shape, loop.shape):
+                    continue
                 related = i == len(steps) - 1 or any(last_use.get(ref.buffer) == i for ref in op.inputs)
                 if isinstance(step, Loop) and related and _join(step, loop, one_way_to_reduce):
                     place = i
@@ -149,6 +153,10 @@ def _conflict(writer: Op, other: Op) -> bool:
     return any(ref != writer.out for ref in shared)
 
 
+def _interleaved(a: Shape, b: Shape) -> bool:
+    return _common_shape(a, b) not in (a, b)
+
+
 def _common_shape(a: Shape, b: Shape) -> Shape | None:
     """The shape that both become by splitting axes, as (6, 4) and (2, 12) become (2, 3, 4)."""
     if a == b or math.prod(a) != math.prod(b):
@@ -175,52 +183,3 @@ def _keep_in_registers(steps: list[Op | Loop], results: set[Buffer]) -> None:
                 op.out.buffer for op in loop.ops if op.out and op.name not in (*REDUCTIONS, "scatter_add")
             }
             loop.in_registers = {b for b in made if b.kind is Kind.TEMPORARY and users[b] == 1} - results
-
-
-def transpose_narrow(steps: list[Op | Loop], results: set[Buffer]) -> None:
-    """Store tall, narrow temporaries column by column, so that loops over them run along the long side.
-
-    Buffers of one shape turn together or not at all, since they meet in the same loops.
-    """
-    uses: defaultdict[Shape, list[tuple[Op | Loop, Ref]]] = defaultdict(list)
-    for step in steps:
-        for ref in step.refs:
-            if ref.buffer.kind is Kind.TEMPORARY and ref.buffer not in results:
-                uses[_as_matrix(ref.buffer)].append((step, ref))
-    turned: set[Buffer] = set()
-    for (rows, columns), found in uses.items():
-        narrow = 1 < columns < min(rows, 16) or (1 < columns < 128 and columns % 16 and rows >= 4 * columns)
-        if narrow and all(_allows_turning(step, ref) for step, ref in found):
-            turned.update(ref.buffer for _, ref in found)
-
-    def turn(ref: Ref) -> Ref:
-        return (_turned(ref) or ref) if ref.buffer in turned else ref
-
-    for i, step in enumerate(steps):
-        if isinstance(step, Loop):
-            step.remap(step.shape, turn)
-        else:
-            steps[i] = step.mapped(turn)
-
-
-def _as_matrix(buffer: Buffer) -> Shape:
-    sizes = [n for n in buffer.shape if n != 1] or [1]
-    return math.prod(sizes[:-1]), sizes[-1]
-
-
-def _allows_turning(step: Op | Loop, ref: Ref) -> bool:
-    if isinstance(step, Loop):
-        indirect = any(op.name in ("gather", "scatter_add") for op in step.ops)
-        return not indirect and _turned(ref) is not None
-    return len(ref.shape) == 2 and ref.covers_buffer and _turned(ref) is not None and step.name not in RANDOM
-
-
-def _turned(ref: Ref) -> Ref | None:
-    """The same elements once the buffer is stored by columns. None if an axis runs across the rows' ends."""
-    rows, columns = _as_matrix(ref.buffer)
-    row, column = divmod(ref.offset, columns)
-    reach = sum((n - 1) * step for n, step in zip(ref.shape, ref.strides) if step % columns)
-    if column + reach >= columns or min(ref.strides, default=0) < 0:
-        return None
-    strides = tuple(step * rows if step % columns else step // columns for step in ref.strides)
-    return ref._replace(offset=column * rows + row, strides=strides)

@@ -40,6 +40,7 @@ class Buffer:
     dtype: NumpyDType
     name: str = ""
     array: Array = None  # the memory itself, if it is constant or captured
+    turned: bool = False  # it holds the transpose of the array that it is named after
 
     @property
     def size(self) -> int:

@@ -31,7 +31,9 @@ class InPlace:
         """Replace this tensor's value with `op(self, *args, **options)`."""
         recorded = self._before_write(*args, *options.values())
         # The op's rules may read the value that is about to be overwritten, so they get a copy.
-        old = self._private_copy() if recorded else self
+        # If nothing shares this tensor's memory, it can simply move to the result's, and they get the old.
+        moves = recorded and self._storage is None
+        old = self._private_copy(share=moves) if recorded else self
         new = op(old, *[old if arg is self else arg for arg in args], **options)
         if new.array.shape != self.array.shape:
             advice = "An in-place op cannot change a tensor's shape. Write x = x + y in place of x += y."
@@ -43,7 +45,11 @@ class InPlace:
                     "Write x = x / y in place of x /= y, or call .float() first."
                 )
             new = new.to(self.dtype)
-        self._write(new, recorded)
+        if moves and self._storage is None and new._view is None:
+            self.array, self._storage = new.array, new._storage
+            self._adopt(new._node())
+        else:
+            self._write(new, recorded)
         return self
 
     def _combine(

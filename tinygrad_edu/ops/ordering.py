@@ -73,12 +73,9 @@ class Ordering:
         d = axis(dim, self.array.ndim)
         if self.array.ndim == 0:
             return self.argmax()
-        if not descending:
-            return self._wrap(xp.argsort(self.array, d))
-        # Sort the reversed row and read it backwards, so that ties still come in their first order.
-        backwards = (*[slice(None)] * d, slice(None, None, -1))
-        order = xp.view(xp.argsort(xp.view(self.array, backwards), d), backwards)
-        return self._wrap(xp.subtract(np.int64(self.array.shape[d] - 1), order))
+        return self._wrap(
+            xp.top(self.array, d, self.size(d), True) if descending else xp.argsort(self.array, d)
+        )
 
     @numpy_spelling
     def sort(self: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
@@ -95,7 +92,7 @@ class Ordering:
         if self.array.ndim == 0 or (k == 1 and largest):
             order = self.argmax(dim, True)
         else:
-            order = self.argsort(dim, largest).narrow(dim, 0, k).clone()
+            order = self._wrap(xp.top(self.array, axis(dim, self.array.ndim), k, largest))
         return return_types.topk(self._gather("topk", dim, order), order)
 
     def bincount(self: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

@@ -110,9 +110,9 @@ class Views:
         """A copy with its own memory, which stays in the graph."""
         return record("clone", xp.copy(self.array), (self, lambda g: g))
 
-    def _private_copy(self: Tensor) -> Tensor:
-        """Like `clone`, but with no node of its own."""
-        copy = self._wrap(self.array if isinstance(self.array, xp.Scalar) else xp.copy(self.array))
+    def _private_copy(self: Tensor, share: bool = False) -> Tensor:
+        """Like `clone`, but with no node of its own. With `share`, it has the same array."""
+        copy = self._wrap(self.array if share or isinstance(self.array, xp.Scalar) else xp.copy(self.array))
         return copy._stand_for(self._node()) if self.requires_grad else copy
 
     def _changed_since(self: Tensor, node: Node) -> bool:
