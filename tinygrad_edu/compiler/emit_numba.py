@@ -29,6 +29,8 @@ _ONE_BY_ONE = {
 }
 _FEW = 256  # past this many elements NumPy's vectorised functions beat the C library's
 _LONG_SUM = 2**16  # past this many terms, float32 totals lose digits that NumPy's pairwise sum keeps
+# LLVM unrolls an inner loop of such a length whole, and then cannot vectorise it. So it is not told.
+_UNROLLED_BADLY = range(8, 64)
 _RUNNER = f"""\
 def loop(count, table):
     for i in range(count):
@@ -109,7 +111,7 @@ class _NumbaBody(Body):
 
 
 def source(loop: Loop) -> tuple[str, list[Ref]]:
-    """The text of a loop, and the arrays that it takes. A plain loop also takes its length, to be reused."""
+    """The text of a loop, and the arrays that it takes. Its `count` is the length of the inner loop."""
     body, shape = _NumbaBody(loop), loop.shape
     before, entering, leaving = [], [], []
     for k, (op, term) in enumerate(body.terms):
@@ -131,8 +133,11 @@ def source(loop: Loop) -> tuple[str, list[Ref]]:
             leaving.append(f"{place} = {body.combine(op, place, f'total{k}') if revisited else f'total{k}'}")
         else:
             body.lines.append(f"{place} = {body.combine(op, place, term)}")
-    plain = len(shape) == 1
-    ranges = [(axis, "count" if plain else str(n)) for axis, n in enumerate(shape)]
+    ranges = [(axis, str(n)) for axis, n in enumerate(shape)]
+    if len(shape) == 1:
+        ranges = [(0, "count")]  # so that loops of every length share their code
+    elif shape and shape[-1] in _UNROLLED_BADLY:
+        ranges[-1] = (len(shape) - 1, f"select(count < {shape[-1]}, count, {shape[-1]})")
     lines = before + _nest(ranges[:-1], entering + _nest(ranges[-1:], body.lines + body.stores()) + leaving)
     head = f"def loop({', '.join(['count', *body.pointers.values()])}):"
     return "\n".join([head, *(f"    {line}" for line in lines), ""]), list(body.pointers)
@@ -154,7 +159,7 @@ class Batch:
         for row, loop in enumerate(loops):
             text, refs = source(loop)
             code = numba_cache.build(text, tuple(ref.dtype.name.replace("bool", "uint8") for ref in refs))
-            self.table[row * width : row * width + 2] = [code.address, math.prod(loop.shape)]
+            self.table[row * width : row * width + 2] = [code.address, math.prod(loop.shape[-1:])]
             for i, ref in enumerate(refs, row * width + 2):
                 self.places.setdefault(ref.buffer, []).append((i, ref.offset * ref.dtype.itemsize))
         runner = ctypes.CFUNCTYPE(None)(numba_cache.build(_RUNNER, ("int64",)).address)

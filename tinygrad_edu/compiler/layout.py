@@ -17,7 +17,8 @@ def transpose_narrow(steps: list[Op | Loop], results: set[Buffer]) -> None:
     uses: defaultdict[Shape, list[tuple[Op | Loop, Ref]]] = defaultdict(list)
     for step in steps:
         for ref in step.refs:
-            if ref.buffer.kind is Kind.TEMPORARY and ref.buffer not in results:
+            is_matrix = sum(n != 1 for n in ref.buffer.shape) == 2
+            if is_matrix and ref.buffer.kind is Kind.TEMPORARY and ref.buffer not in results:
                 uses[_as_matrix(ref.buffer)].append((step, ref))
     turned: dict[Buffer, Buffer] = {}
     for (rows, columns), found in uses.items():
