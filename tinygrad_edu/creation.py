@@ -71,6 +71,8 @@ def store(result: Tensor, out: Tensor) -> Tensor:
 
 def shape_of(given: Sequence[Any], size: Sequence[int] | None = None) -> Shape:
     """A new tensor's shape, from sizes passed one by one, as one sequence, or as `size=`."""
+    if not given and size is None:
+        raise TypeError("A new tensor needs a shape, as in zeros(2, 3). For a 0-d tensor, write zeros(()).")
     shape = sizes(given or (size,))
     if shape and min(shape) < 0:
         raise ShapeError(f"A tensor cannot have a negative size: {shape}.")
@@ -216,4 +218,5 @@ def _tensor_type(dtype: dtypes.dtype) -> TensorType:
 
 FloatTensor, DoubleTensor = _tensor_type(dtypes.float32), _tensor_type(dtypes.float64)
 LongTensor, IntTensor = _tensor_type(dtypes.int64), _tensor_type(dtypes.int32)
+HalfTensor, ShortTensor = _tensor_type(dtypes.float16), _tensor_type(dtypes.int16)
 ByteTensor, BoolTensor = _tensor_type(dtypes.uint8), _tensor_type(dtypes.bool_)

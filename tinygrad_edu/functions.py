@@ -7,7 +7,8 @@ from typing import Any, overload
 
 from tinygrad_edu.creation import store, tensor
 from tinygrad_edu.errors import ShapeError
-from tinygrad_edu.ops.operands import Operand
+from tinygrad_edu.ops.joining import cat
+from tinygrad_edu.ops.operands import Operand, not_a_tensor
 from tinygrad_edu.tensor import Tensor
 
 
@@ -37,7 +38,27 @@ subtract, multiply, divide = sub, mul, div
 
 def split(tensor: Tensor, split_size_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Cut into views along `dim`: of one size (the last may be shorter), or of the listed sizes."""
+    if not isinstance(tensor, Tensor):
+        raise not_a_tensor(tensor)
     return tensor.split(split_size_or_sections, dim)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join side by side: vectors and numbers end to end, and anything larger along dimension 1."""
+    parts = _at_least("hstack", 1, tensors)
+    return cat(parts, 1 if parts[0].ndim > 1 else 0)
+
+
+def vstack(tensors: Sequence[Tensor]) -> Tensor:
+    """Join one below another, along dimension 0. A vector counts as one row."""
+    return cat(_at_least("vstack", 2, tensors))
+
+
+def _at_least(op: str, ndim: int, tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The tensors, with leading dimensions of size 1 where they have fewer than `ndim`."""
+    if not isinstance(tensors, list | tuple) or not tensors or not all(map(is_tensor, tensors)):
+        raise TypeError(f"{op} takes a list or tuple of tensors, as in {op}([a, b]).")
+    return [t[(None,) * (ndim - t.ndim)] if t.ndim < ndim else t for t in tensors]
 
 
 def is_tensor(obj: Any) -> bool:

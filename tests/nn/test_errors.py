@@ -157,3 +157,34 @@ MISTAKES = [
 def test_mistakes_are_explained(mistake, error, advice):
     with pytest.raises(error, match=advice):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "name", ["ReLU", "LeakyReLU", "Sigmoid", "GELU", "Softplus", "Softmax", "Dropout", "Flatten"]
+)
+def test_a_layer_class_given_an_input_says_to_make_the_layer_first(name):
+    with pytest.raises(TypeError, match=rf"layer = {name}\(\)"):
+        getattr(nn, name)(ones(2, 3))
+
+
+def test_arguments_that_reach_the_base_module_are_named():
+    class Net(nn.Module):
+        pass
+
+    with pytest.raises(TypeError, match=r"Net passed \(3, 4\).*define __init__"):
+        Net(3, 4)
+
+
+def test_calling_a_module_list_says_to_loop():
+    with pytest.raises(NotImplementedError, match="for layer in"):
+        nn.ModuleList([nn.ReLU()])(ones(2))
+
+
+def test_a_failing_property_shows_its_own_error():
+    class Net(nn.Sequential):
+        @property
+        def width(self):
+            return self[0].in_featurs
+
+    with pytest.raises(AttributeError, match="in_featurs"):
+        _ = Net(nn.Linear(1, 1)).width

@@ -205,6 +205,10 @@ T.tensor([s, s]), T.tensor([labels[0], 1]), T.tensor([0.5, s]), T.tensor([[s], [
 T.tensor([2.0], requires_grad=True, device="cpu"), T.tensor([1], dtype=float), T.tensor([1.0], dtype=int)
 T.Tensor([1, 2]), T.Tensor([[1.5]]), T.Tensor(), T.Tensor(np.ones(2, "float32"))
 T.FloatTensor([1]), T.DoubleTensor([1]), T.LongTensor([[1, 2]]), T.IntTensor([1]), T.ByteTensor([1]), T.BoolTensor([1])
+T.HalfTensor([1]), T.ShortTensor([1]), n.type(T.ShortTensor), x.new_zeros(2, 3), n.new_ones((2,)), x.new_ones(2, dtype=T.double), x.new_zeros(())
+T.hstack([x, y]), T.hstack((u, v, s)), T.hstack([b, b]), T.vstack([x, y]), T.vstack([v, v]), T.vstack([s, s]), T.vstack([b, b])
+T.relu(input=x)
+T.autograd.Variable(x * 2), T.autograd.Variable(n), T.autograd.Variable(x, requires_grad=True).is_leaf
 T.FloatTensor(np.ones(2)), T.FloatTensor(2, 3).shape, isinstance(x.cpu(), T.FloatTensor), isinstance(n, T.FloatTensor)
 x.type(T.LongTensor), n.type(T.FloatTensor), x.type("torch.DoubleTensor"), T.is_tensor(x), T.is_tensor(1)
 a = np.ones(3); t = T.from_numpy(a); a[0] = 2; t[1] = 3; t.numpy()[2] = 4; a, t
@@ -326,6 +330,7 @@ T.empty(20000).normal_(1, 2), T.empty(20000).uniform_(-1, 3), T.empty(20000).ran
 F.dropout(T.ones(20000), 0.3), nn.Dropout(0.8)(T.ones(20000))
 nn.init.normal_(T.empty(20000), std=0.02), nn.init.uniform_(T.empty(20000), -1, 2)
 nn.init.xavier_uniform_(T.empty(50, 400), gain=2), nn.init.xavier_normal_(T.empty(50, 40, 3, 3))
+nn.init.xavier_uniform(T.empty(50, 400)), nn.init.xavier_normal(T.empty(50, 400)), nn.init.kaiming_uniform(T.empty(50, 400)), nn.init.kaiming_normal(T.empty(50, 400))
 nn.init.kaiming_uniform_(T.empty(50, 400), a=2), nn.init.kaiming_normal_(T.empty(50, 400), 0, "fan_out", "tanh")
 nn.Linear(400, 50).weight, nn.Linear(4, 20000).bias, nn.Embedding(200, 100).weight, nn.Conv2d(20, 100, 3).weight
 """

@@ -17,7 +17,7 @@ PREFIXES = {"": "T.", "Tensor": ".", "nn.Module": ".", "nn": "nn.", "nn.function
 OURS = {
     "": {"compile"},
     "nn": {"MLP"},
-    "Tensor": {"array"},
+    "Tensor": {"array", "to_numpy"},
     "autograd": {"GradcheckError", "is_anomaly_enabled"},
     "cuda": {"get_float32_matmul_precision", "set_float32_matmul_precision"},
 }

@@ -104,6 +104,29 @@ def test_other_libraries_take_tensors():
     assert ax.hist(x.view(-1), 2)[0].tolist() == [4, 4]
 
 
+@pytest.mark.cpu_only
+def test_matplotlib_reads_a_matrix_as_it_reads_an_array():
+    from matplotlib.figure import Figure
+
+    x, ax = torch.tensor([[0.0, 1], [3, 2], [4, 5], [7, 6]]), Figure().subplots()
+    assert [line.get_ydata().tolist() for line in ax.plot(x)] == x.T.tolist()
+    assert ax.hist(x, 2)[0].tolist() == [[2, 2], [2, 2]]  # one histogram for each column
+    across, down = torch.meshgrid(torch.arange(2.0), torch.arange(4.0), indexing="xy")
+    assert ax.contourf(across, down, x).zmax == 7
+    with pytest.raises(RuntimeError, match=r"detach\(\)"):
+        ax.plot(x.requires_grad_())
+
+
+def test_a_variable_is_a_new_leaf_on_the_same_memory():
+    from tinygrad_edu.autograd import Variable
+
+    data = torch.tensor([1.0, 2.0])
+    w = Variable(data, requires_grad=True)
+    (w * w).sum().backward()
+    w.data -= w.grad.data
+    assert (data.tolist(), data.requires_grad, Variable(w * 2).requires_grad) == ([-1, -2], False, False)
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda t: pickle.loads(pickle.dumps(t))])
 def test_copies_are_independent(duplicate):
     x = torch.tensor([1.0, 2.0], dtype=torch.float64, requires_grad=True)

@@ -7,12 +7,13 @@ from tinygrad_edu.autograd.anomaly import detect_anomaly, is_anomaly_enabled, se
 from tinygrad_edu.autograd.checks import GradcheckError, gradcheck, gradgradcheck
 from tinygrad_edu.autograd.function import Function
 from tinygrad_edu.autograd.gradients import backward, grad
+from tinygrad_edu.autograd.variable import Variable
 from tinygrad_edu.errors import unsupported
 from tinygrad_edu.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 
 __all__ = [
-    "Function", "GradcheckError", "backward", "detect_anomaly", "enable_grad", "function", "functional",
-    "grad", "gradcheck", "gradgradcheck", "inference_mode", "is_anomaly_enabled", "no_grad",
+    "Function", "GradcheckError", "Variable", "backward", "detect_anomaly", "enable_grad", "function",
+    "functional", "grad", "gradcheck", "gradgradcheck", "inference_mode", "is_anomaly_enabled", "no_grad",
     "set_detect_anomaly", "set_grad_enabled",
 ]  # fmt: skip
 

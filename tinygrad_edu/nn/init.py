@@ -8,8 +8,9 @@ from tinygrad_edu.errors import ShapeError, unsupported
 from tinygrad_edu.tensor import Tensor
 
 __all__ = [
-    "calculate_gain", "constant_", "kaiming_normal_", "kaiming_uniform_", "normal_", "ones_", "uniform_",
-    "xavier_normal_", "xavier_uniform_", "zeros_",
+    "calculate_gain", "constant_", "kaiming_normal", "kaiming_normal_", "kaiming_uniform", "kaiming_uniform_",
+    "normal_", "ones_", "uniform_", "xavier_normal", "xavier_normal_", "xavier_uniform", "xavier_uniform_",
+    "zeros_",
 ]  # fmt: skip
 
 _LINEAR = ("linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
@@ -89,6 +90,11 @@ def kaiming_normal_(
 ) -> Tensor:
     """Normal draws with variance gain² / fan, which suits ReLU. `a` is a leaky ReLU's negative slope."""
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
+
+
+# The spellings of older lessons. They too write in place.
+xavier_uniform, xavier_normal = xavier_uniform_, xavier_normal_
+kaiming_uniform, kaiming_normal = kaiming_uniform_, kaiming_normal_
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

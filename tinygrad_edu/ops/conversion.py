@@ -15,7 +15,9 @@ from tinygrad_edu.backend.cpu import QUIET
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.errors import ShapeError
 from tinygrad_edu.graph import record
+from tinygrad_edu.ops.arguments import sizes
 from tinygrad_edu.ops.operands import AnyTensor
+from tinygrad_edu.ops.shapes import Size
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -25,6 +27,8 @@ class Conversion:
     @staticmethod
     def _from_data(data: Any, dtype: Any, device: devices.DeviceLike | None) -> Array:
         """A copy of `data` by the rules of `Tensor(data)`."""
+        if type(data) is Size:
+            raise TypeError(f"Tensor takes data, not a shape. For a shape, write empty({tuple(data)}).")
         if dtype is None and isinstance(data, list | tuple | range):
             dtype = dtypes.default
         elif dtype is None and type(data) in (float, int, bool):
@@ -109,6 +113,18 @@ class Conversion:
     def type_as(self: Tensor, other: Tensor) -> Tensor:
         """This tensor with the dtype and device of `other`."""
         return self.to(other)
+
+    def new_zeros(
+        self: Tensor, *size: Any, dtype: Any = None, device: devices.DeviceLike | None = None
+    ) -> Tensor:
+        """Zeros in a new shape, by default with this tensor's dtype and device."""
+        return self._filled(0, sizes(size)).to(device, dtype)
+
+    def new_ones(
+        self: Tensor, *size: Any, dtype: Any = None, device: devices.DeviceLike | None = None
+    ) -> Tensor:
+        """Ones in a new shape, by default with this tensor's dtype and device."""
+        return self._filled(1, sizes(size)).to(device, dtype)
 
     def cpu(self: Tensor) -> Tensor:
         """This tensor on the CPU."""

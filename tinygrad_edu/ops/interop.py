@@ -9,6 +9,7 @@ import numpy as np
 
 from tinygrad_edu import printing
 from tinygrad_edu.backend import Array, devices, xp
+from tinygrad_edu.errors import ShapeError
 from tinygrad_edu.graph import mode
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Interop:
     def item(self: Tensor) -> Any:
         """The only element, as a Python number."""
         if self.array.size != 1:
-            raise RuntimeError(
+            raise ShapeError(
                 f"A tensor of shape {self.array.shape} is not a single number. Reduce it first, as with "
                 ".mean(), .any() or .all(), or get all the numbers with .tolist()."
             )
@@ -39,6 +40,10 @@ class Interop:
         self._memory().expose()
         array: np.ndarray[Any, Any] = xp.download(self.array)
         return array.view()  # its own array object, so that setting its shape leaves ours alone
+
+    def to_numpy(self: Tensor) -> np.ndarray[Any, Any]:
+        """`numpy()`, by the name that Matplotlib looks for. Or else it takes a matrix for a list of rows."""
+        return self.numpy()
 
     def _check_readable(self: Tensor) -> None:
         if self.requires_grad and mode.grad_enabled:
@@ -75,9 +80,12 @@ class Interop:
         return int(self.item())
 
     def __format__(self: Tensor, spec: str) -> str:
-        if self.array.ndim == 0 or (spec and self.array.size == 1):
-            return format(self.item(), spec)
-        return object.__format__(self, spec)
+        if spec and self.array.size != 1:
+            raise TypeError(
+                f"The format {spec!r} is for one number, and this tensor has shape {self.array.shape}. "
+                "Pick an element, reduce it, as with .mean(), or leave the format out."
+            )
+        return format(self.item(), spec) if spec or self.array.ndim == 0 else str(self)
 
     def __repr__(self: Tensor) -> str:
         return printing.tensor_text(self)

@@ -9,6 +9,7 @@ from tinygrad_edu.tensor import Tensor
 class _MaybeInPlace(Module):
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
+        self._refuse_input(inplace)
         self.inplace = inplace
 
     def extra_repr(self) -> str:
@@ -41,6 +42,7 @@ class LeakyReLU(_MaybeInPlace):
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
+        self._refuse_input(negative_slope)
         self.negative_slope = negative_slope
 
     def forward(self, input: Tensor) -> Tensor:
@@ -69,6 +71,7 @@ class GELU(Module):
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
+        self._refuse_input(approximate)
         self.approximate = approximate
 
     def forward(self, input: Tensor) -> Tensor:
@@ -83,6 +86,7 @@ class Softplus(Module):
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
+        self._refuse_input(beta)
         self.beta, self.threshold = beta, threshold
 
     def forward(self, input: Tensor) -> Tensor:
@@ -95,6 +99,7 @@ class Softplus(Module):
 class _AlongDim(Module):
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
+        self._refuse_input(dim)
         self.dim = dim
 
     def extra_repr(self) -> str:
@@ -120,6 +125,7 @@ class Dropout(Module):
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__()
+        self._refuse_input(p)
         check_probability(p)
         self.p, self.inplace = p, inplace
 

@@ -146,7 +146,7 @@ class MLP(Sequential):
 
 
 class ModuleList(_List):
-    """A list of layers that `parameters()` can see into. It has no `forward`: loop over it in your own."""
+    """A list of layers that `parameters()` can see into. It cannot be called: loop over it in `forward`."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
@@ -154,6 +154,12 @@ class ModuleList(_List):
 
     def _part(self, index: slice) -> _List:
         return ModuleList([*self][index])
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError(
+            'A ModuleList has no "forward" and cannot be called. Loop over it, as in '
+            "`for layer in self.layers: x = layer(x)`, or use Sequential(*layers)."
+        )
 
     def _child_lines(self) -> list[str]:
         lines, start = [], 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 from weakref import ref
 
 from tinygrad_edu.backend import devices, dtypes
@@ -48,9 +48,24 @@ class Module(Tree):
     _forward_hooks: dict[int, Callable[..., Any]] | None = None
     _forward_pre_hooks: dict[int, Callable[..., Any]] | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, *unexpected: NoReturn) -> None:
+        if unexpected:
+            self._refuse_input(*unexpected)
+            raise TypeError(
+                f"{self._get_name()} passed {unexpected} to Module.__init__, which takes no arguments. "
+                "To accept some, define __init__, and start it with super().__init__()."
+            )
         super().__init__()
         self.training = True
+
+    def _refuse_input(self, *settings: object) -> None:
+        """Catch `ReLU(x)`, written for `ReLU()(x)`."""
+        if any(isinstance(setting, Tensor) and setting.ndim for setting in settings):
+            name = self._get_name()
+            raise TypeError(
+                f"{name}(...) makes a layer and takes its settings, not its input. Write layer = {name}(), "
+                "and then layer(x)."
+            )
 
     # Calling
 

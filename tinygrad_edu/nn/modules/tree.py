@@ -197,9 +197,11 @@ class Tree:
 
     if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
 
-        def __getattr__(self, name: str) -> None:
+        def __getattr__(self, name: str) -> Any:
             if name == "_roles":
                 raise AttributeError(f"{type(self).__name__}.__init__ must start with super().__init__().")
+            if isinstance(member := getattr(type(self), name, None), property):
+                return member.__get__(self)  # the property itself failed: show its error, not ours
             unsupported(f"{type(self).__name__!r} object", name)
 
 
