@@ -1,10 +1,12 @@
 """Questions about the GPU, under PyTorch's names."""
 
 import functools
+from typing import TYPE_CHECKING, NoReturn
 
 from tinygrad_edu.backend import devices, routing
 from tinygrad_edu.backend.cuda import Cuda
 from tinygrad_edu.backend.generator import default_generator
+from tinygrad_edu.errors import unsupported
 
 
 @functools.cache
@@ -56,3 +58,9 @@ def set_float32_matmul_precision(precision: str) -> None:
 def get_float32_matmul_precision() -> str:
     """What `set_float32_matmul_precision` last chose: "highest" unless it was called."""
     return Cuda.matmul_precision
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        unsupported(__name__, name)

@@ -191,18 +191,11 @@ def walk(
 
 def _fit(share: Tensor, node: Node) -> Tensor:
     """Undo broadcasting and promotion. An element that was used many times gets the sum of its gradients."""
-    array = share.array
-    if (
-        array.shape == node.shape
-        and array.dtype is node.dtype
-        and (node.shape or type(array) is type(node.value))
-    ):
-        return share
-    if array.shape != node.shape:
+    if share.array.shape != node.shape:
         share = share.sum_to_size(node.shape)
-    if not node.shape and type(share.array) is not type(node.value) and not xp.is_scalar(share.array):
+    if not node.shape and type(share.array) is not type(node.value):
         share = share.to(xp.device_of(node.value))  # a number on the CPU may have met a tensor on the GPU
-    return share if share.array.dtype == node.dtype else share.to(node.dtype)
+    return share if share.array.dtype is node.dtype else share.to(node.dtype)
 
 
 def _run_hooks(node: Node, grad: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 from weakref import ref
@@ -119,7 +120,7 @@ class Tensor(ops.Ops):
         if gradient.array.shape != self.array.shape:
             advice = "The gradient must have the shape of the tensor."
             raise mismatch("backward", [self.array.shape, gradient.array.shape], advice)
-        return gradient.to(self.dtype, copy=True)  # it may be a `.grad` that this very pass adds to
+        return gradient.to(self, copy=True)  # it may be a `.grad` that this very pass adds to
 
     def _accumulate(self, grad: Tensor) -> None:
         if self._grad is None:
@@ -132,6 +133,8 @@ class Tensor(ops.Ops):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that `backward()` has sent here, or None before the first."""
+        if self._grad is None and (node := self._grad_fn) and node.edges and not node.retained:
+            warnings.warn("Only leaves get a .grad. For this one, call retain_grad() first.", stacklevel=2)
         return self._grad
 
     @grad.setter

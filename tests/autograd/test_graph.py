@@ -84,7 +84,8 @@ def test_retain_grad_fills_a_computed_tensor_with_the_gradient_of_its_present_va
     kept.retain_grad()
     kept *= 2
     (kept * kept + plain).backward()
-    assert (kept.grad.item(), plain.grad) == (24, None)
+    with pytest.warns(UserWarning, match="retain_grad"):
+        assert (kept.grad.item(), plain.grad) == (24, None)
 
 
 def test_inputs_chooses_who_gets_a_grad():

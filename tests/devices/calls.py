@@ -40,6 +40,7 @@ def _along_axes():
         yield from ((name, (x, 1, True)) for name in ("argmax", "argmin"))
         yield from ((name, (x, axis)) for name in ("cumsum", "argsort") for axis in (0, 2))
     yield "sum", (np.zeros((0, 3), F32), (0,), False)
+    yield from (("top", (x, 1, 2, largest)) for largest in (True, False))
     yield "argsort", (np.array([np.nan, 1, -np.nan, 0, -0.0, 1, -np.inf], F32), 0)
 
 

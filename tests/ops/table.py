@@ -258,7 +258,8 @@ CASTS = {
 WITHOUT_GRADIENT = """
     all allclose any argmax argmin argsort backward bernoulli bool byte data detach device dim dtype eq equal
     ge grad grad_fn gt histogram int is_contiguous is_cuda is_floating_point is_leaf isclose isfinite isinf
-    array isnan item le long lt multinomial name ndim ne nonzero numel numpy register_hook requires_grad
+    array new_ones new_zeros to_numpy
+    isnan item le long lt multinomial name ndim ne nonzero numel numpy register_hook requires_grad
     requires_grad_ retain_grad shape short size tolist
 """
 NEEDS_A_GPU = "cuda"  # one call of `to`

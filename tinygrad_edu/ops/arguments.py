@@ -42,7 +42,12 @@ def sizes(given: Sequence[Any]) -> Shape:
     """Integers that were passed either one by one or as one sequence."""
     if len(given) == 1 and type(first := given[0]) is not int:
         given = first if isinstance(first, _SEQUENCES) or getattr(first, "ndim", 0) > 0 else given
-    return tuple(map(operator.index, given))
+    try:
+        return tuple(map(operator.index, given))
+    except TypeError:
+        raise TypeError(
+            f"Sizes and dimensions must be integers, not {tuple(given)}. To divide, use //."
+        ) from None
 
 
 def numpy_spelling(op: F) -> F:

@@ -56,7 +56,9 @@ def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
 
 def _one_dtype(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
     if not isinstance(tensors, list | tuple) or not all(isinstance(t, AnyTensor) for t in tensors):
-        raise TypeError(f"{op} takes a list or tuple of tensors, as in {op}([a, b]).")
+        raise TypeError(
+            f"{op} takes a list or tuple of tensors, as in {op}([a, b]). Convert others with tensor()."
+        )
     if not tensors:
         raise RuntimeError(f"{op} needs at least one tensor.")
     dtype = functools.reduce(dtypes.promote, {t.array.dtype for t in tensors})

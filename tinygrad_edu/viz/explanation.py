@@ -81,8 +81,8 @@ def explain(
                 )
             )
             total = asked(actual)
-        if wrt.grad is not None and (actual is not None or not hooks):
-            blocks += remarks.about_grad(symbols, asked(numbers(wrt.grad.array)), total, working.scale)
+        if wrt._grad is not None and (actual is not None or not hooks):
+            blocks += remarks.about_grad(symbols, asked(numbers(wrt._grad.array)), total, working.scale)
 
         question = page.derivative(symbols.output, symbols.target)
         answer = page.table([[question, page.EQUALS, page.shown(total)]], indent=False)

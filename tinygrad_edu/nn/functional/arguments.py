@@ -23,7 +23,9 @@ def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
 def checked(op: str, value: Any) -> Tensor:
     """`value`, provided that it is a tensor."""
     if not isinstance(value, Tensor):
-        raise TypeError(f"{op} takes tensors, not a {type(value).__name__}. Convert it with tensor(...).")
+        mends = {type(None): "Does forward end with return?", tuple: "If a model returns several, pick one."}
+        mend = mends.get(type(value), "Convert it with tensor(...).")
+        raise TypeError(f"{op} takes tensors, not a {type(value).__name__}. {mend}")
     return value
 
 
