@@ -125,3 +125,19 @@ def test_schedules_follow_their_formulas(make, rate):
     for t in range(20):
         assert optimizer.param_groups[0]["lr"] == scheduler.get_last_lr()[0] == pytest.approx(rate(t))
         scheduler.step()
+
+
+@pytest.mark.parametrize("make", OPTIMIZERS)
+def test_gradients_that_come_and_go_leave_each_parameter_its_own_history(make):
+    together, apart = ([leaf([3.0, -1.0]), leaf([2.0]), leaf(0.5)] for _ in range(2))
+    optimizers = [make(together), *(make([p]) for p in apart)]
+    held = []
+    for used in [(0, 1, 2), (0, 1), (0, 2), (1,), (0, 1, 2)] * 3:
+        for params in (together, apart):
+            sum((params[i] ** 2).sum() for i in used).backward()
+        for optimizer in optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
+        held.append([t for t in optimizers[0].state[together[0]].values() if torch.is_tensor(t)])
+    assert [p.tolist() for p in together] == [p.tolist() for p in apart]
+    assert [*map(id, held[4])] == [*map(id, held[-1])]  # the state is not laid out afresh on each step

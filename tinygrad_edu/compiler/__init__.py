@@ -1,7 +1,8 @@
 """Traces a training step at the level of arrays, simplifies it, and runs it as one program.
 
 `tracing` and `recorder` write the step down as the ops of `ir`; `passes` shortens them; `lowering` and
-`fusion` group them into loops; the `emit_` files print NumPy, Numba or CUDA; `guards` says when to retrace.
+`fusion` group them into loops; the `emit_` files print NumPy, Numba or CUDA; `survey`, `assumptions` and
+`guards` say when to trace again.
 """
 
 import importlib.util

@@ -17,7 +17,8 @@ class Program:
     """What is kept of a trace. It holds none of the trace's temporary arrays."""
 
     def __init__(self, trace: Trace) -> None:
-        self._reads, self._writes, self._returned = trace.reads, trace.writes, trace.returned
+        self._reads, self._returned = trace.reads, trace.returned
+        self._array_types = {b: type(trace.values[b]) for _, _, b in trace.reads if b}
         self._results: list[Buffer] = []
         map_leaves(lambda leaf: self._results.append(leaf) if type(leaf) is Buffer else None, trace.returned)
         self._ops = passes.simplify(trace.ops, trace.values, set(self._results))
@@ -32,6 +33,9 @@ class Program:
         self._storages = {storage for storage, buffer in owners if buffer.kind is Kind.CAPTURED}
         self._written = {storage for storage, buffer in owners if buffer in written} & self._storages
         self._cleared = [t for t, field, _ in trace.writes if field == "_grad"]
+        filled = list(enumerate([slot for slot in trace.writes if slot.buffer], self._first_output))
+        self._new_grads = [(slot.tensor, i) for i, slot in filled if slot.field == "_grad"]
+        self._new_data = [(slot.tensor, i) for i, slot in filled if slot.field == "array"]
 
     @functools.cached_property
     def source(self) -> str:
@@ -65,17 +69,21 @@ class Program:
                 array = tensor.array
                 if (array.shape, array.dtype) != (buffer.shape, buffer.dtype) or not array.flags.c_contiguous:
                     return None
+                if type(array) is not self._array_types[buffer]:  # it has moved to another device
+                    return None
                 tensors.append(tensor)
         return tensors
 
     def shares_written_memory(self, tensors: list[Tensor]) -> bool:
-        """Whether an input overlaps other memory, and one of the two is written."""
+        """Whether an input overlaps other memory, and one of the two is written, or it is read-only."""
         for tensor in tensors:
             if tensor._storage in self._written:
                 return True
         for i in self._written_inputs:
             storage = tensors[i]._memory()
             if storage in self._storages or sum(t._storage is storage for t in tensors) > 1:
+                return True
+            if not getattr(tensors[i].array.flags, "writeable", True):  # CuPy has no such flag
                 return True
         return False
 
@@ -96,14 +104,10 @@ class Program:
         for i in self._written_inputs:
             tensors[i]._memory().version += 1
         results = QUIET.copy().run(self._code.step, *arrays)
-        i = self._first_output
-        for tensor, field, buffer in self._writes:
-            if buffer is not None:
-                if field == "_grad":
-                    tensor._grad = wrap(arrays[i])
-                else:
-                    tensor.data = wrap(arrays[i])
-                i += 1
+        for tensor, i in self._new_data:
+            tensor.data = wrap(arrays[i])
+        for tensor, i in self._new_grads:
+            tensor._grad = wrap(arrays[i])
         if type(self._returned) is Buffer:
             return wrap(results[0].copy())
         fresh = iter(results)

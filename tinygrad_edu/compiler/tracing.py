@@ -59,14 +59,15 @@ class Trace(Recorder):
             for i, storage in enumerate(storages):
                 stand_ins[i]._storage = storage
             result = call(stand_ins)
-        if any(t.array is not array or t._requires_grad for t, array in zip(stand_ins, arrays)):
-            self.refuse("it changes an argument's .data or requires_grad. Work on x.detach() in its place")
+        self._pass_on_changes(tensors, stand_ins, arrays)
         del stand_ins
         map_leaves(self._check_result, result)
         if self.problem:
             return result
         self.returned = map_leaves(self._hand_out, result)
         self._find_slots()
+        if self.problem:
+            return result
         # What the caller gets is made afresh, so that the step's own tensors can be seen to die.
         result = map_leaves(lambda t: t.detach() if self._is_born(t) else t, result)
         self._find_escapes()
@@ -76,6 +77,20 @@ class Trace(Recorder):
         return result
 
     # What the step does to tensors
+
+    def _pass_on_changes(self, tensors: list[Tensor], stand_ins: list[Tensor], arrays: list[Array]) -> None:
+        """What was done to a stand-in was meant for the argument."""
+        for tensor, stand_in, array in zip(tensors, stand_ins, arrays):
+            if stand_in.array is not array or stand_in._requires_grad or stand_in._grad is not None:
+                self.refuse(
+                    "it changes an argument's .data or requires_grad. Work on x.detach() in its place"
+                )
+                if stand_in.array is not array:
+                    tensor.data = stand_in
+                tensor._requires_grad, tensor._grad = stand_in._requires_grad, stand_in._grad
+                tensor._grad_fn, tensor._source, tensor._view = stand_in._grad_fn, None, None
+                if node := stand_in._source and stand_in._source():  # a later backward() must reach it
+                    node.variable = tensor if node.requires_grad else None
 
     def _is_born(self, tensor: Any) -> bool:
         born = self._born.get(id(tensor))
@@ -158,10 +173,12 @@ class Trace(Recorder):
                     self.writes.append(Slot(tensor, "_grad", self._output(grad.array, Kind.OUTPUT)))
 
     def _find_escapes(self) -> None:
-        grads = {id(tensor._grad) for tensor in self._grads_written.values()}
+        for tensor in self._grads_written.values():
+            if self._is_born(tensor._grad):
+                tensor._grad = tensor._grad.detach()  # type: ignore[union-attr]
 
         def escaped() -> bool:
-            return any(born() is not None and key not in grads for key, born in self._born.items())
+            return any(born() is not None for born in self._born.values())
 
         if escaped():
             gc.collect()  # they may only be caught in a cycle

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.grad_mode import enable_grad
-from tinygrad_edu.optim.packs import Pack, pack_alike
+from tinygrad_edu.optim.packs import Pack, repack
 from tinygrad_edu.tensor import Tensor
 
 Params: TypeAlias = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[dict[str, Any]]
@@ -28,7 +28,8 @@ class Optimizer:
         self.defaults = defaults
         self.state: defaultdict[Tensor, State] = defaultdict(dict)
         self.param_groups: list[Group] = []
-        self._packs: dict[int, tuple[list[int], list[Pack]]] = {}  # for each group, by its parameters' ids
+        # For each group: the ids of the parameters that last had gradients, their packs, and the other packs.
+        self._packs: dict[int, tuple[list[int], list[Pack], list[Pack]]] = {}
         given: list[Any] = list(params)
         if not given:
             raise ValueError(
@@ -91,11 +92,10 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} must define step().")
 
     def _packs_of(self, number: int, params: list[Tensor]) -> list[Pack]:
-        ids, packs = self._packs.get(number, ([], []))
-        if ids != [*map(id, params)] or not all([pack.is_intact(self.state) for pack in packs]):
-            for p in params:
-                p._memory()
-            ids, packs = self._packs[number] = [*map(id, params)], pack_alike(params, self.state)
+        ids, packs, idle = self._packs.get(number, ([], [], []))
+        if ids != [*map(id, params)] or not all(pack.is_intact(self.state) for pack in packs):
+            packs, idle = repack(params, packs + idle, self.state)
+            self._packs[number] = [*map(id, params)], packs, idle
         return packs
 
     def __getstate__(self) -> dict[str, Any]:

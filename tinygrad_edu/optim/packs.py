@@ -61,6 +61,15 @@ class Pack:
             state["step"] = t
         return t
 
+    @property
+    def is_in_step(self) -> bool:
+        """Whether the parameters still agree on the number of steps, which anyone may edit."""
+        step = self.states[0].get("step")
+        for state in self.states:  # noqa: SIM110, as a compiled step asks on each call and `all` is slower
+            if state.get("step") != step:
+                return False
+        return True
+
     def live(self, numbers: Callable[[], tuple[float, ...]]) -> list[Array]:
         """This step's numbers, such as the learning rate. See `xp.live`."""
 
@@ -100,18 +109,42 @@ class Pack:
 
     def is_intact(self, state: dict[Tensor, dict[str, Any]]) -> bool:
         """Whether nobody has replaced the parameters' data or state since the pack was made."""
-        step = self.states[0].get("step")
         for p, array, own in zip(self.params, self._arrays, self.states):
             if p.array is not array and _kind(p.array) != _kind(array):
                 return False
-            if state.get(p) is not own or own.get("step") != step:
+            if state.get(p) is not own:
                 return False
-        return all(
+        return self.is_in_step and all(
             own.get(name) is tensor and tensor.array is part for own, name, tensor, part in self._shared
         )
 
 
-def pack_alike(params: list[Tensor], state: defaultdict[Tensor, dict[str, Any]]) -> list[Pack]:
+def repack(
+    params: list[Tensor], old: list[Pack], state: defaultdict[Tensor, dict[str, Any]]
+) -> tuple[list[Pack], list[Pack]]:
+    """Packs for the parameters that have gradients, and the packs of those that have none this time.
+
+    Packs are split but never merged, so they settle even if the gradients come and go.
+    """
+    loose = dict.fromkeys(params)
+    packs, idle = [], []
+    for p in params:
+        p._memory()
+    for pack in old:
+        if not pack.is_intact(state):
+            continue
+        present, absent = ([p for p in pack.params if (p in loose) == has] for has in (True, False))
+        if present and absent:
+            packs += _pack_alike(present, state)
+            idle += _pack_alike(absent, state)
+        else:
+            (packs if present else idle).append(pack)
+        for p in present:
+            del loose[p]
+    return packs + _pack_alike([*loose], state), idle
+
+
+def _pack_alike(params: list[Tensor], state: defaultdict[Tensor, dict[str, Any]]) -> list[Pack]:
     """Put together the small parameters that are alike in dtype, device and history."""
     alike: defaultdict[Any, list[Tensor]] = defaultdict(list)
     for p in params:

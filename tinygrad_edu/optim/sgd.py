@@ -37,7 +37,8 @@ class SGD(Optimizer):
         (lr,) = pack.live(lambda: (group["lr"],))
         grad = with_decay(grad, pack, group)
         if group["momentum"]:
-            damped = group["dampening"] and "momentum_buffer" in pack.states[0]  # the first step never is
+            started = pack.states[0].get("momentum_buffer") is not None
+            damped = started and group["dampening"]  # the first step never is
             push = xp.multiply(grad, pack.number(1 - group["dampening"])) if damped else grad
             velocity, momentum = pack.buffer("momentum_buffer"), pack.number(group["momentum"])
             xp.add(xp.multiply(velocity, momentum, out=velocity), push, out=velocity)
