@@ -235,7 +235,7 @@ REPLAYED = {
 
 # These cannot be replayed: the warning, and the script.
 EAGER = {
-    "a counter that decides": ("the counter calls", """
+    "a counter that decides": ("calls, which it uses as a counter", """
         calls = 0
         @compile
         def train():
@@ -266,6 +266,20 @@ EAGER = {
         signs = itertools.cycle([1, 1, 1, -1])
         step = compile(lambda x: x * next(signs))
         note(*[step(X) for _ in range(50)])
+    """),
+    "a queue": ("changes queue", """
+        queue = [1, 1, 1, 2, 3]
+        step = compile(lambda: X * queue.pop(0))
+        note(*[step() for _ in range(5)])
+    """),
+    "a result with a gradient": ("gave a .grad", """
+        @compile
+        def step():
+            logits = model(X)
+            logits.retain_grad()
+            descend(F.cross_entropy(logits, Y))
+            return logits
+        note(*[step().grad for _ in range(5)])
     """),
     "gradients kept in a list": ("kept outside", """
         grads = []

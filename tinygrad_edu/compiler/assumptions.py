@@ -40,7 +40,8 @@ class Assumptions:
             numeric = type(old) in _NUMBERS and type(new) in _NUMBERS
             readers = len(self.survey.readers[place.word]) if place.word else 0
             if numeric and readers:
-                (self.counters if readers > 1 else self.tallies).append(place)
+                is_used = readers > 1 or (place.look is Look.LENGTH and new < old)  # as by pop()
+                (self.counters if is_used else self.tallies).append(place)
             elif isinstance(old, PLAIN) and isinstance(new, PLAIN) and place.look is not Look.LENGTH:
                 self.settings[place] = new
 

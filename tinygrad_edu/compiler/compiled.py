@@ -185,7 +185,7 @@ class Compiled(Generic[P, R]):
                 raise Unreplayable(_ESCAPES)
             if assumed.counters:
                 name = assumed.counters[0].name
-                raise Unreplayable(f"it both changes and reads the counter {name}. Count outside the step")
+                raise Unreplayable(f"it changes {name}, which it uses as a counter. Do that outside the step")
             new.traces, confirmed = earlier.traces + 1, earlier.signature == trace.signature
             if not confirmed and new.traces >= _MOST_TRACES:
                 raise Unreplayable(_DIFFERS)

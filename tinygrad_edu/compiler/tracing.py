@@ -130,6 +130,8 @@ class Trace(Recorder):
                 "it returns a tensor that still needs its graph. Call backward() inside the step, return "
                 "x.detach(), or run it under no_grad()"
             )
+        elif isinstance(value, Tensor) and self._is_born(value) and value._grad is not None:
+            self.refuse("it returns a tensor that it made and gave a .grad. Return x.detach() and x.grad")
 
     def _hand_out(self, value: Any) -> Any:
         if not isinstance(value, Tensor):
