@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint parity cuda-check bench
+.PHONY: demo test lint parity cuda-check install-check bench
 
 # Trains the spiral and saves its pictures in out/.
 demo: $(VENV)/has-plot
@@ -28,6 +28,10 @@ parity: $(VENV)/has-test $(VENV)/has-parity
 cuda-check: $(VENV)/has-test $(VENV)/has-cuda-check
 	$(BIN)/python -c "import cupy"
 	$(BIN)/pytest -q tests/devices/test_real_cupy.py tests/compiler/test_source.py -k "real_cupy or nvrtc"
+
+# Installs the last commit as a wheel and from git, and uses each from another folder.
+install-check:
+	PYTHON=$(PYTHON) bash tests/install_check.sh
 
 bench: $(VENV)/has-plot $(VENV)/has-fast $(VENV)/has-peers
 	for name in peers ops overheads devices; do $(BIN)/python -m benchmarks.$$name || exit 1; done

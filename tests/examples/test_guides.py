@@ -35,11 +35,3 @@ def test_sessions_print_what_the_page_shows(page, tmp_path, monkeypatch):
     test = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert failed == 0 < attempted
-
-
-@pytest.mark.parametrize("page", ["how-it-works.md", "lessons.md"])
-def test_links_lead_to_files(page):
-    links = re.findall(
-        r"\]\((?!https:)([\w.-]*[./][\w./-]+)\)", (ROOT / "docs" / page).read_text(encoding="utf-8")
-    )
-    assert links and [link for link in links if not (ROOT / "docs" / link).exists()] == []

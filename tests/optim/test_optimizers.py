@@ -141,3 +141,12 @@ def test_gradients_that_come_and_go_leave_each_parameter_its_own_history(make):
         held.append([t for t in optimizers[0].state[together[0]].values() if torch.is_tensor(t)])
     assert [p.tolist() for p in together] == [p.tolist() for p in apart]
     assert [*map(id, held[4])] == [*map(id, held[-1])]  # the state is not laid out afresh on each step
+
+
+def test_the_mean_gradient_of_a_dead_unit_ends_at_zero_and_not_among_the_denormals():
+    p = torch.ones(2, requires_grad=True)
+    optimizer = optim.Adam([p])
+    for step in range(1000):
+        p.grad = torch.tensor([1.0, step == 0])
+        optimizer.step()
+    assert optimizer.state[p]["exp_avg"].tolist() == [pytest.approx(1), 0]

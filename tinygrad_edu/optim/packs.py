@@ -14,7 +14,7 @@ from tinygrad_edu.backend import Array, routing, xp
 from tinygrad_edu.tensor import Tensor
 
 _SMALL = 4096
-_FLUSH_EVERY, _NEGLIGIBLE = 100, np.float32(1e-32)  # 0.9¹⁰⁰ times this is still a normal float32
+_FLUSH_EVERY, _SMALLEST_NORMAL = 100, np.finfo(np.float32).smallest_normal
 
 
 class Pack:
@@ -84,8 +84,8 @@ class Pack:
     def _flush(self) -> None:
         """The running mean of a dead unit's gradient fades into denormal numbers, which CPUs are slow at."""
         for buffer in self._buffers.values():
-            negligible = xp.less(xp.absolute(buffer), _NEGLIGIBLE)
-            xp.assign(buffer, xp.keep(buffer, xp.invert(negligible)))
+            denormal = xp.less(xp.absolute(buffer), _SMALLEST_NORMAL)
+            xp.assign(buffer, xp.keep(buffer, xp.invert(denormal)))
 
     def join(self, arrays: list[Array]) -> Array:
         """An array for each parameter, as one."""
