@@ -1,5 +1,6 @@
 """Measure what a user pays besides a step's arithmetic. Memory is measured on Linux only."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -8,8 +9,10 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+import tinygrad_edu
 from benchmarks import reporting
 from benchmarks.overheads import probes
 from benchmarks.timing import Failed, Worker, mean_time
@@ -87,6 +90,7 @@ def scalars(quick: bool) -> Iterator[Row]:
 
 def imports(quick: bool) -> Iterator[Row]:
     """The median time of the import alone, without the interpreter's start."""
+    compileall.compile_dir(Path(tinygrad_edu.__file__).parent, quiet=1)  # as pip has done for NumPy
     program = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
     pairs = [[float(_python(program.format(n))) for n in (OURS, "numpy")] for _ in range(1 if quick else 21)]
     ours, theirs = map(statistics.median, zip(*pairs))

@@ -187,6 +187,17 @@ class Cpu(Backend):
     def start_stream(self, seed: int) -> Any:
         return np.random.Generator(np.random.SFC64(seed))
 
+    def uniform(self, generator: Generator, shape: Shape, dtype: NumpyDType, device: devices.device) -> Array:
+        count = math.prod(shape)
+        if dtype != np.float32 or count < 4 * _SMALL:
+            return super().uniform(generator, shape, dtype, device)
+        # NumPy converts one float at a time. Two from each 64 bits, all at once, is twice as fast.
+        bits = self.stream(generator).bit_generator.random_raw(-(-count // 2)).view(np.uint32)[:count]
+        bits >>= 8
+        floats = bits.view(np.int32).astype(np.float32).reshape(shape)
+        floats *= np.float32(2**-24)
+        return floats
+
     def permutation(self, generator: Generator, count: int, _: devices.device) -> Array:
         return self.stream(generator).permutation(count)
 

@@ -17,7 +17,6 @@ _NOUNS = {
     "divide": "quotient", "sqrt": "root", "max": "largest", "min": "smallest",
     "keep": "kept", "astype": "cast",
 }  # fmt: skip
-_DRAWS = {"uniform": "random", "normal": "standard_normal"}
 
 
 class Script:
@@ -93,7 +92,7 @@ class Script:
             return self.number(ref)
         name = self.buffer(ref.buffer)
         small = ref._replace(shape=tuple(n if step else min(n, 1) for n, step in zip(ref.shape, ref.strides)))
-        while broadcasts and small.shape[:1] == (1,) and len(small.shape) > len(ref.buffer.shape):
+        while broadcasts and small.shape != ref.shape and small.shape[:1] == (1,):
             small = small.pick(list(range(1, len(small.shape))))
         view, suffix = _view(name, small)
         if small.shape != ref.shape and not broadcasts:
@@ -136,6 +135,8 @@ def _view(name: str, ref: Ref) -> tuple[str, str]:
                 flat = name if len(buffer.shape) == 1 else f"{name}.reshape(-1)"
                 text = f"{flat}[{ref.offset}:{ref.offset + ref.size}]"
             text += f".reshape({stored.shape})" if text != name or stored.shape != buffer.shape else ""
+            if order is axes and text != name and len(ref.shape) == 2 and ref.shape == buffer.shape[::-1]:
+                return text, "T" if 1 in ref.shape else "view"
             if order is axes:
                 return text, "view" if stored.size == buffer.size else str(ref.offset)
             return text + (
@@ -176,7 +177,9 @@ def arguments(script: Script, op: Op) -> str:
         return (
             repr(arg)
             if plain
-            else script.give("message" if type(arg) is str else type(arg).__name__.lower(), arg)
+            else script.give(
+                "message" if type(arg) is str else getattr(arg, "name", type(arg).__name__.lower()), arg
+            )
         )
 
     return ", ".join(map(text, (op.out, *op.args) if op.name in SCATTERS else op.args))
@@ -184,10 +187,8 @@ def arguments(script: Script, op: Op) -> str:
 
 def live(script: Script, op: Op, out: str) -> str:
     assert op.out is not None
-    return (
-        "".join(f"{out}[{i}], " for i in range(op.out.size))
-        + f"= {script.give('next numbers', op.args[0])}()"
-    )
+    targets = "".join(f"{out}[{i}], " for i in range(op.out.size))
+    return f"{targets}= {script.give('next numbers', op.args[0])}()  # such as the learning rate"
 
 
 def _copy(script: Script, op: Op, out: str) -> str:
@@ -267,12 +268,6 @@ def _concatenate(script: Script, op: Op, out: str) -> str:
     return f"np.concatenate([{', '.join(map(script.array, op.args[1:]))}], {op.args[0]}, out={out})"
 
 
-def _draw(script: Script, op: Op, out: str) -> str:
-    script.given["cpu"] = cpu.cpu
-    stream = f"cpu.stream({script.give('generator', op.args[0])})"
-    return f"{stream}.{_DRAWS[op.name]}(dtype={dtype_text(op.args[2])}, out={out})"
-
-
 def _check_flag(script: Script, op: Op, out: str) -> str:
     script.given["cpu"] = cpu.cpu
     check = Op("check_range", op.args[1:], None)
@@ -290,6 +285,5 @@ _SPECIAL: dict[str, Callable[[Script, Op, str], str | None]] = {
     "matmul": _matmul,
     "concatenate": _concatenate,
     "check_flag": _check_flag,
-    **dict.fromkeys(_DRAWS, _draw),
     **dict.fromkeys(REDUCTIONS, _reduce),
 }

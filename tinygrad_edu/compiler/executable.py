@@ -102,7 +102,9 @@ class Executable:
 def _steps(ops: list[Op], results: set[Buffer], device: devices.device, fused: bool) -> list[Op | Loop]:
     if device is not devices.CPU:
         return fusion.fuse(ops, results, emit_cuda.can_loop, one_way_to_reduce=True) if fused else [*ops]
-    steps = fusion.fuse(lowering.lower_for_cpu(ops), results, emit_numba.can_loop) if fused else [*ops]
+    steps: list[Op | Loop] = (
+        fusion.fuse(lowering.lower_for_cpu(ops), results, emit_numba.can_loop) if fused else [*ops]
+    )
     layout.transpose_narrow(steps, results)
     for step in steps:
         if isinstance(step, Loop):

@@ -1,7 +1,7 @@
 """A trace that can be replayed: it fetches the tensors' arrays, runs, and hands out the results."""
 
 import functools
-import sys
+from sys import getrefcount
 from typing import Any
 
 from tinygrad_edu.backend import Array, devices
@@ -47,12 +47,16 @@ class Program:
             verification.verify(trace, self._ops, self._inputs, self._results, fused)
         self._code = executable.Executable(self._ops, self._inputs, self._results, trace.device, fused)
         self._arrays: list[Array] = [None] * len(self._inputs)
+        self._handed: dict[int, Tensor] = {}
         for i in range(self._first_output, len(self._inputs)):
             self._allocate(i)
-        self._unshared = sys.getrefcount(self._arrays[-1]) if self._outputs else 0
+        self._unshared = 0
+        for i, handed in self._handed.items():  # counted just as `run` does
+            self._unshared = getrefcount(handed) + getrefcount(self._arrays[i])
 
     def _allocate(self, i: int) -> None:
         self._arrays[i] = self._code.library.empty(self._inputs[i].shape, self._inputs[i].dtype)
+        self._handed[i] = Tensor._wrap(self._arrays[i])
         self._code.bind(i, self._arrays[i])
 
     def fetch(self, tensors: list[Tensor]) -> list[Tensor] | None:
@@ -96,8 +100,10 @@ class Program:
                 self._code.bind(i, tensor.array)
         for tensor in self._cleared:
             tensor._grad = None
-        for i in range(self._first_output, len(arrays)):
-            if sys.getrefcount(arrays[i]) != self._unshared:  # someone still holds the last call's gradient
+        # The last call's gradients serve again, unless someone still holds them or has shared their memory.
+        for i, handed in self._handed.items():
+            holders = getrefcount(handed) + getrefcount(arrays[i])
+            if holders != self._unshared or handed._storage is not None or handed._requires_grad:
                 self._allocate(i)
         for storage in self._written:
             storage.version += 1
@@ -105,9 +111,9 @@ class Program:
             tensors[i]._memory().version += 1
         results = QUIET.copy().run(self._code.step, *arrays)
         for tensor, i in self._new_data:
-            tensor.data = wrap(arrays[i])
+            tensor.data = self._handed[i]
         for tensor, i in self._new_grads:
-            tensor._grad = wrap(arrays[i])
+            tensor._grad = self._handed[i]
         if type(self._returned) is Buffer:
             return wrap(results[0].copy())
         fresh = iter(results)

@@ -159,17 +159,21 @@ class Views:
             return
         if self._view is None:
             return self._adopt(new._node())
-        # Number the base's elements and take the same view of the numbers, to learn which were written.
-        base = self._view.base
-        where = xp.reshape(base._positions(base.array.size).array, base.array.shape)
-        for _, view in self._view.lineage(self):
-            where = view.pick(where)
-        written = self._wrap(xp.copy(where))
-        edges = [
-            (base, lambda g, at: g.flatten().index_put((at,), 0).reshape(g.array.shape), written),
-            (new, lambda g, at: g.flatten()[at], written),
-        ]
-        return base._adopt(Node("write", base.array, True).connect(base, edges))
+        base, shape = self._view.base, self.array.shape
+        steps = [(view.op, view.pick, view.rule) for _, view in self._view.lineage(self)]
+
+        def to_old(g: Tensor) -> Tensor:
+            written = g._filled(1, shape)  # the views' own rules carry these ones back to the base
+            for _, _, rule in reversed(steps):
+                written = rule(written)
+            return g._keep(written == 0)
+
+        def to_new(g: Tensor) -> Tensor:
+            for op, pick, rule in steps:
+                g = g._as_view(op, pick, rule)
+            return g
+
+        return base._adopt(Node("write", base.array, True).connect(base, [(base, to_old), (new, to_new)]))
 
     def _adopt(self: Tensor, node: Node) -> None:
         if self._grad_fn is not None:
