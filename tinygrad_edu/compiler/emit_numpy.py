@@ -254,6 +254,8 @@ def _reduce(script: Script, op: Op, out: str) -> str | None:
             ones = script.once("ones", f"np.ones({along}, {dtype_text(x.dtype)})")
             pair = f"{ones}, {script.array(rows)}" if after > 1 else f"{script.array(rows)}, {ones}"
             return f"np.{'dot' if len(left) == 1 else 'matmul'}({pair}, out={script.array(flat)})  # a sum"
+        if op.name == "sum" and along > cpu.LONGEST_DOT:
+            return None  # the backend's sum is faster
         if op.name in ("max", "min") and cpu.reduces_by_columns(before, along, after):
             return f"np.{ufunc}.reduce({script.array(rows)}.T.copy(), 0, out={script.array(flat)})"
     options = ", keepdims=True" * keepdims + f", dtype={dtype_text(op.out.dtype)}" * (x.dtype != op.out.dtype)
