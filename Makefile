@@ -10,7 +10,7 @@ demo: $(VENV)/has-plot
 
 # The whole suite on the CPU, on the strict stand-in for a GPU, and on a GPU if there is one.
 test: $(VENV)/has-test
-	$(BIN)/pytest -q -n auto --ignore tests/parity --doctest-modules tinygrad_edu tests
+	$(BIN)/pytest -q -n auto --ignore tests/parity --ignore tests/devices/real_cupy.py --doctest-modules tinygrad_edu tests
 	$(BIN)/pytest -q -n auto --ignore tests/parity --device=strict
 	if $(BIN)/python -c "import tinygrad_edu; exit(not tinygrad_edu.cuda.is_available())"; then \
 		$(BIN)/pytest -q --ignore tests/parity --device=cuda; fi
