@@ -30,7 +30,7 @@ def step(x, y):
 
 assert [step(X, y) for _ in range(500)][-1] < 0.1
 loss = nn.functional.cross_entropy(model(X[:1]), y[:1])
-loss.backward()
+loss.backward(retain_graph=True)
 viz.draw(loss, "graph.png", model=model)
 viz.steps(loss, "steps.html")
 torch.save(model.state_dict(), "model.pt")
