@@ -5,15 +5,17 @@ named after a digest of its text. Where the folder cannot be used, loops are com
 """
 
 import functools
+import gc
 import hashlib
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tinygrad_edu.backend.cpu import ERF_LIMIT, ERF_POLYNOMIAL
 from tinygrad_edu.compiler.fusion import MOST_ARRAYS
 
 _HEADER = """\
@@ -34,10 +36,23 @@ def directory() -> Path:
 def _support_digest() -> bytes:
     """Numba does not notice a change in what a cached function calls."""
     support = Path(__file__).with_name("numba_support.py").read_bytes()
-    return hashlib.sha256(support + repr((ERF_POLYNOMIAL, ERF_LIMIT, MOST_ARRAYS)).encode()).digest()
+    return hashlib.sha256(support + str(MOST_ARRAYS).encode()).digest()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Numba makes so many objects that collecting among them takes an eighth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @functools.cache  # machine code must live as long as any program that holds its address
+@_collector_paused()
 def build(source: str, dtypes: tuple[str, ...]) -> Any:
     """Compile the function `loop` in `source`, which takes a count and pointers to these dtypes."""
     from tinygrad_edu.compiler import numba_support

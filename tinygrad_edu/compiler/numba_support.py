@@ -14,11 +14,10 @@ from numba import types
 from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
-from tinygrad_edu.backend.cpu import ERF_LIMIT, ERF_POLYNOMIAL
 from tinygrad_edu.compiler.fusion import MOST_ARRAYS
 
 F = np.float32
-ZERO, ONE, TWO, HALF, INF, NAN = F(0), F(1), F(2), F(0.5), F(np.inf), F(np.nan)
+ZERO, ONE, HALF, INF, NAN = F(0), F(1), F(0.5), F(np.inf), F(np.nan)
 LN2_HIGH, LN2_LOW = F(0.693359375), F(np.log(2) - 0.693359375)  # the first times an exponent is exact
 _I32, _I64, _F32 = ir.IntType(32), ir.IntType(64), ir.FloatType()
 
@@ -33,8 +32,9 @@ class _NoAlias(Compiler):  # type: ignore[misc]
 
 def kernel(function: Callable[..., None], dtypes: list[str], cache: bool) -> Any:
     """Compile `function(count, *pointers)` to machine code. Division by zero gives infinity, as in NumPy."""
+    # Loops allocate nothing, and leaving out Numba's runtime for that saves time in compiling.
     pointers = [types.CPointer(numba.from_dtype(np.dtype(name))) for name in dtypes]
-    options = {"error_model": "numpy", "cache": cache, "pipeline_class": _NoAlias}
+    options = {"error_model": "numpy", "cache": cache, "_nrt": False, "pipeline_class": _NoAlias}
     return numba.cfunc(types.void(types.int64, *pointers), **options)(function)
 
 
@@ -51,7 +51,7 @@ def _llvm(builder: Any, name: str, *args: Any) -> Any:
 
 _intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = intrinsic
 _inlined: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(
-    error_model="numpy", forceinline=True
+    error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
 )
 
 
@@ -120,10 +120,14 @@ def _exponent(typing: Any, x: Any) -> Any:
 
 _EXP = tuple(F(1 / np.prod(np.arange(1, k + 1))) for k in range(8))  # Taylor's series
 _LOG = tuple(F(2 / k) for k in (1, 3, 5, 7, 9))  # log((1 + s) / (1 - s)) = s · this series in s²
-_TANH = tuple(F(c) for c in (1, -1 / 3, 2 / 15, -17 / 315, 62 / 2835, -1382 / 155925))
-_ERF = tuple(F(c) for c in ERF_POLYNOMIAL)
+# Minimax fits, with a relative error below 3e-8 up to where each function rounds to 1.
+_TANH_TO, _ERF_TO = F(9.1), F(4)
+_TANH_ABOVE = tuple(map(F, (1, 0.13374475, 0.00348781, 2.0481173e-5, 1.3177508e-8)))
+_TANH_BELOW = tuple(map(F, (1, 0.46707788, 0.025847385, 3.2729187e-4, 7.70404e-7)))
+_ERF_ABOVE = tuple(map(F, (1.1283791, 0.1935459, 0.053101864, 0.0038833823, 2.845672e-4, 1.9867814e-6)))
+_ERF_BELOW = tuple(map(F, (1, 0.50485814, 0.11535035, 0.015207326, 0.0011855813, 3.7420235e-5)))
 _LOG2_E, _EXP_FROM, _EXP_TO, _TINY, _BOOST = F(1 / np.log(2)), F(-104), F(89), F(2.0**-100), F(2.0**50)
-_FIFTY, _TANH_SERIES_TO, _ERF_TO = F(50), F(0.4), F(ERF_LIMIT)
+_FIFTY = F(50)
 
 
 @_inlined
@@ -156,15 +160,20 @@ def log1p(x: Any) -> Any:
 
 
 @_inlined
+def _squashed(x: Any, limit: Any, above: Any, below: Any) -> Any:
+    """x · above(x²) / below(x²), kept within [-1, 1], and exactly ±1 beyond the limit."""
+    y = select(abs(x) > limit, x, x * _polynomial(x * x, above) / _polynomial(x * x, below))
+    return select(y > ONE, ONE, select(y < -ONE, -ONE, y))
+
+
+@_inlined
 def tanh(x: Any) -> Any:
-    far = ONE - TWO / (exp(TWO * abs(x)) + ONE)
-    return select(abs(x) < _TANH_SERIES_TO, x * _polynomial(x * x, _TANH), select(x < ZERO, -far, far))
+    return _squashed(x, _TANH_TO, _TANH_ABOVE, _TANH_BELOW)
 
 
 @_inlined
 def erf(x: Any) -> Any:
-    near = select(x > _ERF_TO, _ERF_TO, select(x < -_ERF_TO, -_ERF_TO, x))
-    return tanh(near * _polynomial(near * near, _ERF))
+    return _squashed(x, _ERF_TO, _ERF_ABOVE, _ERF_BELOW)
 
 
 @_intrinsic
