@@ -1,6 +1,7 @@
 """Nodes take the names that the learner gave them."""
 
 from tinygrad_edu import Tensor, autograd, nn
+from tinygrad_edu.backend import xp
 from tinygrad_edu.viz.diagram import all_nodes
 from tinygrad_edu.viz.names import distinct, name_nodes
 
@@ -112,3 +113,16 @@ def test_looking_for_names_runs_none_of_the_learners_code():
     touchy, w = Touchy(), leaf()
     assert names_of(w) == ["w"]
     del touchy
+
+
+def test_pieces_take_the_names_that_they_are_unpacked_into():
+    def attend(x):
+        q, k, v = x.split(2)
+        first, second = q
+        _, half = v.chunk(2)
+        return first * second * k * half
+
+    named = name_nodes(all_nodes(attend(leaf([1, 2, 3, 4, 5, 6]))._node()))
+    values = {name: xp.download(node.value).tolist() for node, name in named.items()}
+    # Where a piece is missing from the graph, the rest cannot be told apart, so `half` has no name.
+    assert values == {"q": [1, 2], "k": [3, 4], "v": [5, 6], "first": 1, "second": 2}

@@ -66,3 +66,18 @@ def assigned_name(site: Site) -> str | None:
         if above < 0 or (not above and not step.opname.startswith("STORE")):
             return None  # another op has used the result
     return None
+
+
+def unpacked_names(site: Site) -> list[str]:
+    """The variables of `q, k, v = ...` at `site`. Empty unless they are all plain variables."""
+    steps, index = _instructions(site[0]), _index(*site)
+    index += steps[index].opname != "UNPACK_SEQUENCE"  # unless a tensor itself is unpacked
+    if steps[index].opname != "UNPACK_SEQUENCE":
+        return []
+    names: list[str] = []
+    for step in steps[index + 1 : index + 1 + steps[index].argval]:
+        if not step.opname.startswith(_STORES):
+            break
+        targets = step.argval if isinstance(step.argval, tuple) else (step.argval,)
+        names += targets[: step.opname.count("STORE")]
+    return names[: steps[index].argval] if len(names) >= steps[index].argval else []

@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from tinygrad_edu.graph import Node
 from tinygrad_edu.nn import Module
+from tinygrad_edu.provenance import Site
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz import bytecode, variables
 
@@ -121,4 +122,12 @@ def _stored_names(nodes: list[Node]) -> dict[Node, str]:
         for source, _, _ in node.edges
         if sites.get(source) == site and not bytecode.is_operator(site)
     }
-    return {node: name for node, site in sites.items() if node not in inner and (name := assigned_name(site))}
+    names = {n: name for n, site in sites.items() if n not in inner and (name := assigned_name(site))}
+    pieces = defaultdict[tuple[Site, Node], list[Node]](list)
+    for node, site in sites.items():
+        if node.op == "slice" and node not in names:
+            pieces[site, node.edges[0][0]].append(node)
+    for (site, _), parts in pieces.items():
+        if len(targets := bytecode.unpacked_names(site)) == len(parts):  # else a piece is not in the graph
+            names.update(zip(parts, targets))
+    return names
