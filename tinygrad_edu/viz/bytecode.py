@@ -38,6 +38,8 @@ def is_operator(site: Site) -> bool:
 def assigned_name(site: Site) -> str | None:
     """The variable or attribute that the result at `site` is stored in, if it is stored at once."""
     steps, index = _instructions(site[0]), _index(*site)
+    if steps[index].opname.startswith("UNPACK"):  # `a, b = x` has several results
+        return None
     above = 0  # how many values lie on top of the result on the interpreter's stack
     while index + 1 < len(steps):
         index += 1
