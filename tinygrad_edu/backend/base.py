@@ -31,9 +31,6 @@ class Backend:
     def copy(self, x: Array) -> Array:
         return x.copy()
 
-    def keep(self, x: Array, mask: Array) -> Array:
-        return self.lib.where(mask, x, x.dtype.type(0))
-
     # Reductions
 
     def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -149,3 +146,8 @@ def in_c_order(x: Array) -> Array:
 def out_of_range(message: str, value: object) -> OutOfRangeError:
     """The error of a failed `check_range`. `message` has `{}` where the value goes."""
     return OutOfRangeError(message.replace("{}", str(value)))
+
+
+def index_message(axis: int, size: int) -> str:
+    """What NumPy says of an index that is out of range, with `{}` in place of the index."""
+    return f"index {{}} is out of bounds for axis {axis} with size {size}"

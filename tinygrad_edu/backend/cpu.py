@@ -64,7 +64,7 @@ def around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Sh
     return math.prod(before), math.prod(shape[axes[0] : axes[-1] + 1]), math.prod(after), reduced
 
 
-def sums_by_product(before: int, along: int, after: int) -> bool:
+def _sums_by_product(before: int, along: int, after: int) -> bool:
     """Whether a product with a vector of ones is the faster way to sum along the middle of these sizes."""
     return before * along * after > _SMALL and 1 < along <= LONGEST_DOT and before * after > 1
 
@@ -126,7 +126,7 @@ class Cpu(Backend):
             return in_c_order(super().sum(x, axes, keepdims))
         if x.size > _SMALL and x.flags.c_contiguous and (sizes := around(x.shape, axes, keepdims)):
             before, along, after, shape = sizes
-            if sums_by_product(before, along, after):
+            if _sums_by_product(before, along, after):
                 ones = _ones(along, x.dtype)
                 if after == 1:
                     return (x.reshape(before, along) @ ones).reshape(shape)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import Array, devices
-from tinygrad_edu.backend.base import Backend, in_c_order, out_of_range
+from tinygrad_edu.backend.base import Backend, in_c_order, index_message, out_of_range
 from tinygrad_edu.backend.generator import Generator
 
 _FALL_BACK = "To use a GPU only where there is one, write device('cuda' if cuda.is_available() else 'cpu')."
@@ -187,8 +187,3 @@ class Cuda(Backend):
 
     def name(self) -> str:
         return str(self.lib.cuda.runtime.getDeviceProperties(0)["name"].decode())
-
-
-def index_message(axis: int, size: int) -> str:
-    """What NumPy says of an index that is out of range, with `{}` in place of the index."""
-    return f"index {{}} is out of bounds for axis {axis} with size {size}"

@@ -72,8 +72,7 @@ class _CudaBody(Body):
         )
 
     def combine(self, op: Op, total: str, term: str) -> str:
-        name = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}[op.name]
-        return _FORMULAS[name].format(total, term)
+        return _FORMULAS[REDUCTIONS[op.name]].format(total, term)
 
 
 def kernels(loop: Loop) -> list[Kernel]:

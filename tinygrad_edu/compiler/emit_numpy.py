@@ -135,13 +135,12 @@ def _view(name: str, ref: Ref) -> tuple[str, str]:
                 flat = name if len(buffer.shape) == 1 else f"{name}.reshape(-1)"
                 text = f"{flat}[{ref.offset}:{ref.offset + ref.size}]"
             text += f".reshape({stored.shape})" if text != name or stored.shape != buffer.shape else ""
-            if order is axes and text != name and len(ref.shape) == 2 and ref.shape == buffer.shape[::-1]:
-                return text, "T" if 1 in ref.shape else "view"
-            if order is axes:
-                return text, "view" if stored.size == buffer.size else str(ref.offset)
-            return text + (
-                ".T" if order == axes[::-1] else f".transpose({tuple(map(order.index, axes))})"
-            ), "T"
+            if order is not axes:
+                turn = ".T" if order == axes[::-1] else f".transpose({tuple(map(order.index, axes))})"
+                return text + turn, "T"
+            if len(ref.shape) == 2 and 1 in ref.shape and ref.shape == buffer.shape[::-1]:
+                return text, "T"  # a row as a column, or a column as a row
+            return text, "view" if stored.size == buffer.size else str(ref.offset)
     strides = tuple(step * ref.dtype.itemsize for step in ref.strides)
     return (
         f"np.lib.stride_tricks.as_strided({name}.reshape(-1)[{ref.offset}:], {ref.shape}, {strides})",
@@ -173,14 +172,10 @@ def arguments(script: Script, op: Op) -> str:
     def text(arg: Any) -> str:
         if isinstance(arg, Ref | np.generic):
             return script.array(arg)
-        plain = type(arg) in (bool, int, tuple, slice)
-        return (
-            repr(arg)
-            if plain
-            else script.give(
-                "message" if type(arg) is str else getattr(arg, "name", type(arg).__name__.lower()), arg
-            )
-        )
+        if type(arg) in (bool, int, tuple, slice):
+            return repr(arg)
+        wish = "message" if type(arg) is str else getattr(arg, "name", type(arg).__name__.lower())
+        return script.give(wish, arg)
 
     return ", ".join(map(text, (op.out, *op.args) if op.name in SCATTERS else op.args))
 
@@ -240,13 +235,13 @@ def _reduce(script: Script, op: Op, out: str) -> str | None:
     assert op.out is not None
     if x.dtype == np.float16 or type(x) is not Ref:
         return None
-    ufunc = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}[op.name]
+    ufunc = REDUCTIONS[op.name]
     order = x.order if len(x.shape) == 2 else list(range(len(x.shape)))
     stored = x.pick(order)
     sizes = cpu.around(stored.shape, tuple(sorted(map(order.index, axes))), False)
     if sizes is not None and x.size and stored.is_contiguous and op.out.is_contiguous:
         before, along, after, _ = sizes
-        block = (*[before][: before > 1], along, *[after][: after > 1])
+        block = (before,) * (before > 1) + (along,) + (after,) * (after > 1)
         rows = x._replace(shape=block, strides=dense_strides(block))
         left = tuple(n for n in (before, after) if n > 1)
         flat = op.out._replace(shape=left, strides=dense_strides(left))

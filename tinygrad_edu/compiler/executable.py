@@ -1,6 +1,5 @@
 """Turns simplified ops into a function on arrays, through one of the emitters."""
 
-import functools
 import itertools
 from collections.abc import Callable
 from importlib.util import find_spec
@@ -69,7 +68,6 @@ class Executable:
         }
         text = script.text(results)
 
-        @functools.cache
         def memory_of(buffer: Buffer) -> Array:
             if buffer.kind is Kind.NUMBERS:
                 return np.zeros(buffer.shape, buffer.dtype)
@@ -79,19 +77,19 @@ class Executable:
         names = {
             name: memory_of(value) if type(value) is Buffer else value for name, value in script.given.items()
         }
-        names |= {"np": self.library, "memory": self.allocate((size,), np.dtype(np.uint8))}
+        names |= {"np": self.library, "memory": self._block(size)}
         exec(compile(text, "<compiled step>", "exec"), names)
         for batch in batches:
             for buffer in batch.places.keys() & looped.keys():
                 batch.bind(buffer, names[looped[buffer]])
         self.step: Callable[..., tuple[Array, ...]] = names["step"]
 
-    def allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        """An array to write to. On the CPU a block of bytes starts on a cache line."""
-        if self.library is not np or dtype != np.uint8 or len(shape) != 1:
-            return self.library.empty(shape, dtype)
-        block = np.empty(shape[0] + planning.ALIGNMENT, dtype)
-        return block[-block.ctypes.data % planning.ALIGNMENT :][: shape[0]]
+    def _block(self, size: int) -> Array:
+        """This many bytes, starting on a cache line. CuPy's own blocks already do."""
+        if self.library is not np:
+            return self.library.empty((size,), np.uint8)
+        block = np.empty(size + planning.ALIGNMENT, np.uint8)
+        return block[-block.ctypes.data % planning.ALIGNMENT :][:size]
 
     def bind(self, position: int, array: Array) -> None:
         """Tell the loops that the input at this position is now another array."""

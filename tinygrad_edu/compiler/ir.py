@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tinygrad_edu.backend import Array, Shape
 from tinygrad_edu.backend.dtypes import NumpyDType
 
-REDUCTIONS = ("sum", "max", "min", "prod")
+REDUCTIONS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}  # and what each repeats
 RANDOM = ("uniform", "normal", "integers", "permutation")
 SCATTERS = ("put", "add_at", "scatter_add")
 

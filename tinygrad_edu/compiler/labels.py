@@ -91,10 +91,13 @@ class Labels:
                 total.name = f"d {name}"
             for i in span:
                 trace.ops[i].note = f"Backward: from {op} to {name}"
-        # What is left leads up to the next writes of parameters.
+        self._label_updates(parameters)
+
+    def _label_updates(self, parameters: dict[Buffer, str]) -> None:
+        """The ops that have no note yet lead up to the next writes of parameters."""
         updated: list[str] = []
         was_write, unlabelled = False, []
-        for late in reversed(trace.ops):
+        for late in reversed(self._trace.ops):
             written = parameters.get(late.out.buffer) if late.out is not None else None
             if written is not None:
                 updated = updated if was_write else []

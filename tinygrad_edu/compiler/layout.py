@@ -1,6 +1,5 @@
 """Chooses which way round temporary matrices lie in memory."""
 
-import math
 from collections import defaultdict
 from dataclasses import replace
 
@@ -17,9 +16,9 @@ def transpose_narrow(steps: list[Op | Loop], results: set[Buffer]) -> None:
     uses: defaultdict[Shape, list[tuple[Op | Loop, Ref]]] = defaultdict(list)
     for step in steps:
         for ref in step.refs:
-            is_matrix = sum(n != 1 for n in ref.buffer.shape) == 2
-            if is_matrix and ref.buffer.kind is Kind.TEMPORARY and ref.buffer not in results:
-                uses[_as_matrix(ref.buffer)].append((step, ref))
+            shape = _squeezed(ref.buffer)
+            if len(shape) == 2 and ref.buffer.kind is Kind.TEMPORARY and ref.buffer not in results:
+                uses[shape].append((step, ref))
     turned: dict[Buffer, Buffer] = {}
     for (rows, columns), found in uses.items():
         narrow = 1 < columns < min(rows, 16) or (1 < columns < 128 and columns % 16 and rows >= 2 * columns)
@@ -37,9 +36,8 @@ def transpose_narrow(steps: list[Op | Loop], results: set[Buffer]) -> None:
             steps[i] = step.mapped(turn)
 
 
-def _as_matrix(buffer: Buffer) -> Shape:
-    sizes = [n for n in buffer.shape if n != 1] or [1]
-    return math.prod(sizes[:-1]), sizes[-1]
+def _squeezed(buffer: Buffer) -> Shape:
+    return tuple(n for n in buffer.shape if n != 1)
 
 
 def _allows_turning(step: Op | Loop, ref: Ref) -> bool:
@@ -53,7 +51,7 @@ def _allows_turning(step: Op | Loop, ref: Ref) -> bool:
 
 def _turned(ref: Ref) -> Ref | None:
     """The same elements once the buffer is stored by columns. None if an axis runs across the rows' ends."""
-    rows, columns = _as_matrix(ref.buffer)
+    rows, columns = _squeezed(ref.buffer)
     row, column = divmod(ref.offset, columns)
     reach = sum((n - 1) * step for n, step in zip(ref.shape, ref.strides) if step % columns)
     if column + reach >= columns or min(ref.strides, default=0) < 0:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.backend.cuda import index_message
+from tinygrad_edu.backend.base import index_message
 from tinygrad_edu.backend.dtypes import BOOL
 from tinygrad_edu.compiler.ir import Op, Ref, temporary
 

@@ -66,8 +66,12 @@ class Recorder:
             operands = operands if out is not None else operands[1:]
             self.ops.append(Op("copy" if name == "assign" else name, operands, self.ref(target)))
         else:
-            if name in ("full", "astype", "upload"):
-                name, operands = name if name == "astype" else "copy", (operands[name == "full"],)
+            if name == "full":
+                name, operands = "copy", (operands[1],)
+            elif name == "upload":
+                name, operands = "copy", (operands[0],)
+            elif name == "astype":  # the output has the dtype
+                operands = (operands[0],)
             self.ops.append(Op(name, operands, self._new(result)))
             if name in RANDOM:
                 self.draws.append(result.copy())
