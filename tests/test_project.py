@@ -13,7 +13,7 @@ PACKAGE = ROOT / "tinygrad_edu"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     "errors hooks provenance node_names return_types",
-    "backend",
+    "backend lacking",
     "memory printing cuda",
     "graph accelerator backends",
     "ops grad_mode",

@@ -94,8 +94,7 @@ def from_numpy(ndarray: np.ndarray[Any, Any]) -> Tensor:
     """A tensor that shares the memory of a NumPy array."""
     if not isinstance(ndarray, np.ndarray):
         raise TypeError(f"from_numpy takes a NumPy array, not a {type(ndarray).__name__}. Use tensor(...).")
-    dtypes.public(ndarray.dtype)
-    out = Tensor._wrap(ndarray.view(np.ndarray))
+    out = Tensor._wrap(ndarray.view(dtypes.public(ndarray.dtype).dtype, np.ndarray))
     out._memory().expose()
     return out
 

@@ -38,7 +38,7 @@ class Mode(threading.local):
     """What each thread is doing."""
 
     grad_enabled = True
-    scope: Any = None  # the module being called, as (weak reference to it, the scope around it)
+    scope: Any = None  # the module being called: (weak reference to it, the scope around it, a site or None)
     on_op: Callable[[str, Tensor, list[Tensor]], None] | None = None  # sees each op, result and inputs
     on_step: Observer | None = None
 
@@ -50,42 +50,33 @@ _clock = itertools.count()
 class Node:
     """One value in the graph: the result of an op, or (with no edges) a parameter, input or constant."""
 
-    __slots__ = ("__weakref__", "dtype", "edges", "grad", "grad_of", "hooks", "label", "op", "order",
-                 "requires_grad", "retained", "scope", "shape", "site", "spent", "value", "variable",
-                 "version")  # fmt: skip
+    __slots__ = ("__weakref__", "dtype", "edges", "grad", "grad_of", "hooks", "label", "op", "order", "owner",
+                 "requires_grad", "scope", "shape", "site", "spent", "value", "version")  # fmt: skip
 
+    owner: ref[Tensor] | None  # whose `.grad` this node fills: a leaf, or a tensor that asked to retain it
+    hooks: dict[int, Hook] | None
+    version: int  # with no edges: the version of the tensor's storage that the node stands for
+    # For errors and pictures:
     site: provenance.Site  # where the learner wrote the op
     scope: Any  # the module that ran the op
-    version: int  # with no edges: the version of the tensor's storage that the node stands for
+    label: str | None
+    value: Array  # this and the gradient are kept only if they are small enough to print
+    grad: Array
     grad_of: int  # the `order` of the output whose backward pass left `grad`
 
-    def __init__(self, op: str, array: Array, requires_grad: bool) -> None:
-        self.op = op
-        self.order = next(_clock)
-        self.edges: list[Edge] = []
-        self.requires_grad = requires_grad
+    def __init__(self, op: str, array: Array, edges: list[Edge], requires_grad: bool) -> None:
+        self.op, self.edges, self.requires_grad = op, edges, requires_grad
+        self.order = next(_clock)  # so a node is always younger than its inputs
         self.shape: Shape = array.shape
         self.dtype: NumpyDType = array.dtype
-        self.variable: Tensor | None = None  # the leaf whose `.grad` this node fills
-        self.retained: ref[Tensor] | None = None  # the same for `retain_grad()`
-        self.hooks: dict[int, Hook] | None = None
+        self.value = None if array.size > SMALL else array if type(array) in xp.SCALARS else array.copy()
+        self.owner = self.hooks = self.label = self.grad = None
         self.spent = False
-        # For pictures, where they are small enough to print:
-        self.value = array if isinstance(array, xp.Scalar) else array.copy() if array.size <= SMALL else None
-        self.grad: Array = None
-        self.label: str | None = None
 
-    def connect(self, output: Tensor, edges: Iterable[tuple[Any, ...]]) -> Node:
-        """Link this node to its inputs, saving only what the rules that will run read."""
-        self.site, self.scope = provenance.caller(3), mode.scope
-        for edge in edges:
-            source, saved = edge[0]._node(), []
-            if source.requires_grad:
-                for read in edge[2:]:
-                    saved.append(Saved(output, None) if read is OUTPUT else Saved(read, read._node()))
-            self.edges.append((source, edge[1], saved))
-        self.order = next(_clock)  # a node is always younger than its inputs
-        return self
+    @property
+    def variable(self) -> Tensor | None:
+        """The leaf that this node stands for, if it requires grad and is still alive."""
+        return self.owner() if self.owner and not self.edges else None
 
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
@@ -105,13 +96,27 @@ def record(op: str, array: Array, *edges: tuple[Any, ...]) -> Tensor:
     output: Tensor = edges[0][0]._wrap(array)
     if mode.grad_enabled:
         for edge in edges:
-            if edge[0].requires_grad:
-                output._grad_fn = Node(op, array, True).connect(output, edges)
-                output._requires_grad = True
+            if edge[0]._requires_grad or (edge[0]._view and edge[0].requires_grad):
+                output._grad_fn, output._requires_grad = connect(op, output, edges), True
                 break
     if mode.on_op:
         mode.on_op(op, output, [edge[0] for edge in edges])
     return output
+
+
+def connect(op: str, output: Tensor, edges: Iterable[tuple[Any, ...]]) -> Node:
+    """A node for `output`, linked to those of its inputs. It saves only what the rules that will run read."""
+    links = []
+    for edge in edges:
+        source, saved = edge[0]._node(), []
+        if len(edge) > 2 and source.requires_grad:
+            for read in edge[2:]:
+                saved.append(Saved(output, None) if read is OUTPUT else Saved(read, read._node()))
+        links.append((source, edge[1], saved))
+    node = Node(op, output.array, links, True)
+    node.scope = scope = mode.scope
+    node.site = (scope and scope[2]) or provenance.caller(3)
+    return node
 
 
 def ancestors(roots: Iterable[Node], wanted: Callable[[Node], bool] | None = None) -> list[Node]:
@@ -163,16 +168,13 @@ def walk(
                 node.grad_of = root
                 if node.value is not None:  # a view is copied, or it would keep a larger gradient alive
                     node.grad = xp.copy(grad.array) if grad._view else grad.array
-            if wanted(node) if wanted else (not node.edges or node.retained):
+            if wanted(node) if wanted else node.owner:
                 results[node] = grad
             followed = False
             for edge in node.edges:
                 source, rule, saved = edge
                 if source in grads:
-                    reads = [grad]
-                    for value in saved:
-                        reads.append(_read(node, value, grad, rehearsal))
-                    result = rule(*reads)
+                    result = rule(*_reads(node, grad, saved, rehearsal, create_graph)) if saved else rule(grad)
                     share = _fit(result, source)
                     so_far = grads[source]
                     grads[source] = total = share if so_far is None else so_far + share
@@ -183,7 +185,8 @@ def walk(
                 node.spent = True
                 for _, _, saved in node.edges:
                     for value in saved:
-                        value.release()
+                        if value.large:
+                            value.array = value.node = None
     finally:
         mode.grad_enabled = was_enabled
     return results
@@ -192,7 +195,7 @@ def walk(
 def _fit(share: Tensor, node: Node) -> Tensor:
     """Undo broadcasting and promotion. An element that was used many times gets the sum of its gradients."""
     if share.array.shape != node.shape:
-        share = share.sum_to_size(node.shape)
+        share = share._sum_to(node.shape)
     if not node.shape and type(share.array) is not type(node.value):
         share = share.to(xp.device_of(node.value))  # a number on the CPU may have met a tensor on the GPU
     return share if share.array.dtype is node.dtype else share.to(node.dtype)
@@ -209,24 +212,28 @@ def _run_hooks(node: Node, grad: Tensor) -> Tensor:
     return grad
 
 
-def _read(node: Node, saved: Saved, like: Tensor, rehearsal: bool) -> Tensor:
-    """The tensor that a rule reads, provided that it still holds the value of the forward pass."""
-    if saved.array is None or (node.spent and not rehearsal):
-        raise RuntimeError(
-            f"Trying to go backward through the graph a second time, at {node.op!r} "
-            f"({provenance.describe(node.site)}). The first backward() freed the values that it needs. Run "
-            "the forward pass again, or give the first call retain_graph=True. If a tensor is carried over "
-            "from an earlier step, detach() it."
-        )
-    if saved.version != saved.storage.version and not (rehearsal and saved.array.size <= SMALL):
-        raise RuntimeError(
-            f"A tensor of shape {saved.array.shape} was modified by an in-place operation after {node.op!r} "
-            f"used it ({provenance.describe(node.site)}), and the gradient needs the old value. Write "
-            "x = x + y in place of x += y, change a clone(), or make the change after backward()."
-        )
-    tensor = like._wrap(saved.array)
-    if mode.grad_enabled:
-        tensor._stand_for(saved.node or node)
-        if saved.array.size > SMALL and not saved.storage.exposed:
-            tensor._storage = saved.storage  # not a copy, so later writes matter to the new graph too
-    return tensor
+def _reads(node: Node, grad: Tensor, saved: list[Saved], rehearsal: bool, create_graph: bool) -> list[Tensor]:
+    """A rule's arguments, provided that those from the forward pass still hold their values."""
+    tensors = [grad]
+    for value in saved:
+        if value.array is None or (node.spent and not rehearsal):
+            raise RuntimeError(
+                f"Trying to go backward through the graph a second time, at {node.op!r} "
+                f"({provenance.describe(node.site)}). The first backward() freed the values that it needs. "
+                "Run the forward pass again, or give the first call retain_graph=True. If a tensor is "
+                "carried over from an earlier step, detach() it."
+            )
+        if value.version != value.storage.version and (value.large or not rehearsal):
+            raise RuntimeError(
+                f"A tensor of shape {value.array.shape} was modified by an in-place operation after "
+                f"{node.op!r} used it ({provenance.describe(node.site)}), and the gradient needs the old "
+                "value. Write x = x + y in place of x += y, change a clone(), or make the change after "
+                "backward()."
+            )
+        tensor = grad._wrap(value.array)
+        if create_graph:
+            tensor._stand_for(value.node or node)
+            if value.large and not value.storage.exposed:
+                tensor._storage = value.storage  # not a copy, so later writes matter to the new graph too
+        tensors.append(tensor)
+    return tensors

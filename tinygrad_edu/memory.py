@@ -6,8 +6,11 @@ NumPy cannot be seen, so whatever NumPy can reach is copied instead.
 
 from __future__ import annotations
 
+from sys import getrefcount
 from typing import TYPE_CHECKING
 from weakref import ref
+
+import numpy as np
 
 from tinygrad_edu.backend import Array, xp
 
@@ -52,7 +55,7 @@ class Saved:
     `node` made the value. It is None for an op's own output, since a node must not refer to itself.
     """
 
-    __slots__ = ("__weakref__", "array", "node", "storage", "version")
+    __slots__ = ("__weakref__", "array", "large", "node", "storage", "version")
 
     array: Array
 
@@ -61,15 +64,26 @@ class Saved:
         if storage is None:
             storage = tensor._storage = Storage()
         self.storage, self.version, self.node = storage, storage.version, node
-        if isinstance(array, xp.Scalar):
-            self.array = array
-        elif array.size <= SMALL or storage.exposed:
-            self.array = xp.copy(array)
-        else:
+        self.large = array.size > SMALL  # then backward lets go of it
+        if self.large and not storage.exposed:
             self.array = array
             storage.lend(self)
+        else:
+            self.array = array if type(array) in xp.SCALARS else xp.copy(array)
 
-    def release(self) -> None:
-        """Let go of a large value."""
-        if self.array is not None and self.array.size > SMALL:
-            self.array = self.node = None
+
+def unshare(tensor: Tensor) -> None:
+    """Give a new tensor contiguous memory that nothing else refers to. That may be the memory it has."""
+    if type(tensor.array) not in xp.SCALARS and not (tensor.array.size > SMALL and _is_alone(tensor)):
+        tensor.array = xp.copy(tensor.array)
+
+
+def _is_alone(tensor: Tensor) -> bool:
+    # Each count includes the reference that `getrefcount` is given. Every view refers to its `base`.
+    if type(tensor.array) is not np.ndarray or getrefcount(tensor.array) > 2 or not tensor.array.flags.carray:
+        return False
+    if tensor.array.base is None:
+        return tensor.array.flags.owndata
+    if type(tensor.array.base) is not np.ndarray or getrefcount(tensor.array.base) > 2:
+        return False
+    return tensor.array.base.flags.owndata and tensor.array.base.nbytes == tensor.array.nbytes

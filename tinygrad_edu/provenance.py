@@ -9,23 +9,23 @@ from typing import TypeAlias
 Site: TypeAlias = tuple[CodeType, int]
 """A function's code and the offset of an instruction in it. This is cheap to note, and decoded on demand."""
 
-
-class _IsOurs(dict[str, bool]):
-    """For each file's name, whether the file is in this package."""
-
-    def __missing__(self, filename: str) -> bool:
-        return self.setdefault(filename, filename.startswith(os.path.dirname(__file__) + os.sep))
-
-
-_is_ours = _IsOurs()
+_PACKAGE = os.path.dirname(__file__) + os.sep
+_ours: set[str] = set()  # the files of this package that have been met so far
 
 
 def caller(skip: int = 1) -> Site:
     """The innermost call that is not in this package, at least `skip` calls up."""
     frame = sys._getframe(skip)
-    while _is_ours[frame.f_code.co_filename] and frame.f_back:
-        frame = frame.f_back
-    return frame.f_code, frame.f_lasti
+    while True:
+        code = frame.f_code
+        if code.co_filename not in _ours:
+            if not code.co_filename.startswith(_PACKAGE):
+                break
+            _ours.add(code.co_filename)
+        if (outer := frame.f_back) is None:
+            break
+        frame = outer
+    return code, frame.f_lasti
 
 
 def describe(site: Site) -> str:

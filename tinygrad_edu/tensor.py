@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, Self
 from weakref import ref
 
-from tinygrad_edu import graph, ops
+from tinygrad_edu import graph, memory, ops
 from tinygrad_edu.backend import Array, devices
-from tinygrad_edu.errors import mismatch, unsupported
+from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import Hook, Node
 from tinygrad_edu.hooks import RemovableHandle
+from tinygrad_edu.lacking import Lacking
 from tinygrad_edu.memory import Storage
 from tinygrad_edu.ops.views import View
 
 _blank = object.__new__
 
 
-class Tensor(ops.Ops):
+class Tensor(ops.Ops, Lacking):
     """A number or an n-dimensional array that remembers how it was computed.
 
     >>> x = Tensor(3.0, requires_grad=True)
@@ -36,7 +37,7 @@ class Tensor(ops.Ops):
     _requires_grad: bool
     _grad: Tensor | None
     _grad_fn: Node | None  # the node of the op that made this tensor
-    _source: ref[Node] | None  # with no such op: the node that stands for it in living graphs
+    _source: Node | None  # with no such op: the node that stands for its last value in a graph
     _storage: Storage | None  # made when the memory is first saved, shared or written
     _view: View | None
     _hooks: dict[int, Hook] | None = None
@@ -81,23 +82,30 @@ class Tensor(ops.Ops):
         A tensor with several elements needs `gradient`, the weight of each. `retain_graph` allows another
         backward pass, and `create_graph` records this one, for higher derivatives.
         """
-        chosen = None if inputs is None else [inputs] if isinstance(inputs, Tensor) else list(inputs)
-        if chosen == []:
-            raise RuntimeError("backward got empty inputs. Pass at least one tensor, or leave inputs out.")
-        for tensor in chosen or ():
-            tensor.retain_grad()
-        keys = {id(tensor._grad_fn or tensor) for tensor in chosen or ()}  # a leaf may have several nodes
-        grads = graph.walk(
+        found = graph.walk(
             {self._root(): self._seed(gradient)},
-            None if chosen is None else lambda node: id(node) in keys or id(node.variable) in keys,
+            None if inputs is None else _among([inputs] if isinstance(inputs, Tensor) else list(inputs)),
             retain_graph=create_graph if retain_graph is None else retain_graph,
             create_graph=create_graph,
         )
-        while grads:
-            node, grad = grads.popitem()
-            owner = node.retained() if node.retained else node.variable
-            if owner is not None and owner._requires_grad:
-                owner._accumulate(grad.detach() if grad._requires_grad and not create_graph else grad)
+        sums = []
+        while found:
+            node, grad = found.popitem()
+            owner = node.owner and node.owner()
+            if owner is None or not owner._requires_grad:
+                continue
+            # Each gets memory of its own: the walk may have handed one array to many nodes.
+            if create_graph and grad._requires_grad:
+                grad = grad._private_copy()
+            else:
+                grad = grad._wrap(grad.array)
+                memory.unshare(grad)
+            if owner._grad is None:
+                owner._grad = grad
+            else:
+                sums.append((owner, grad))
+        for owner, grad in sums:  # last, since `gradient` may be one of the `.grad`s that this writes to
+            owner._accumulate(grad)
 
     def _root(self) -> Node:
         if not self.requires_grad:
@@ -120,12 +128,13 @@ class Tensor(ops.Ops):
         if gradient.array.shape != self.array.shape:
             advice = "The gradient must have the shape of the tensor."
             raise mismatch("backward", [self.array.shape, gradient.array.shape], advice)
-        return gradient.to(self, copy=True)  # it may be a `.grad` that this very pass adds to
+        if gradient.array.size <= memory.SMALL or gradient.requires_grad:
+            return gradient.to(self, copy=True)  # pictures show it as it is now
+        return gradient.detach().to(self)
 
     def _accumulate(self, grad: Tensor) -> None:
-        if self._grad is None:
-            self._grad = grad._private_copy()  # the walk may have handed the same array to other nodes
-        elif grad._requires_grad or self._grad._requires_grad:
+        assert self._grad is not None
+        if grad._requires_grad or self._grad._requires_grad:
             self._grad = self._grad + grad if grad._requires_grad else self._grad.detach() + grad
         else:
             self._grad += grad
@@ -133,7 +142,7 @@ class Tensor(ops.Ops):
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that `backward()` has sent here, or None before the first."""
-        if self._grad is None and (node := self._grad_fn) and node.edges and not node.retained:
+        if self._grad is None and (node := self._grad_fn) and node.edges and not node.owner:
             warnings.warn("Only leaves get a .grad. For this one, call retain_grad() first.", stacklevel=2)
         return self._grad
 
@@ -153,7 +162,7 @@ class Tensor(ops.Ops):
         """Have `backward()` fill `.grad` here too. By default only leaves get one."""
         node = self._root()
         if node.edges:
-            node.retained = ref(self)
+            node.owner = ref(self)
 
     def register_hook(self, hook: Hook) -> RemovableHandle:
         """Call `hook(grad)` when this tensor's gradient is complete. A tensor it returns replaces it."""
@@ -217,14 +226,15 @@ class Tensor(ops.Ops):
             self._view.catch_up(self)
         if self._grad_fn is not None:
             return self._grad_fn
-        node = self._source() if self._source else None
-        if node is None or self._changed_since(node):
-            node = Node("leaf" if self._requires_grad else "constant", self.array, self._requires_grad)
-            node.version = self._storage.version if self._storage else 0
-            node.label, node.hooks = self._name, self._hooks
-            if self._requires_grad:
-                node.variable = self
-            self._source = ref(node)
+        node, storage = self._source, self._storage
+        if storage is None:
+            storage = self._storage = Storage()
+        if node is None or node.version != storage.version or (storage.exposed and self._differs(node)):
+            wanted = self._requires_grad
+            node = self._source = Node("leaf" if wanted else "constant", self.array, [], wanted)
+            node.version, node.label, node.hooks = storage.version, self._name, self._hooks
+            if wanted:
+                node.owner = ref(self)
         return node
 
     def _is(self, node: Node) -> bool:
@@ -236,7 +246,12 @@ class Tensor(ops.Ops):
         self._grad_fn, self._requires_grad = node, node.requires_grad
         return self
 
-    if not TYPE_CHECKING:  # hidden, so that a type checker still reports a misspelt name
 
-        def __getattr__(self, name: str) -> NoReturn:
-            unsupported("Tensor", name)
+def _among(inputs: list[Tensor]) -> Callable[[Node], bool]:
+    """Have these tensors retain their gradients, and return a test for their nodes."""
+    if not inputs:
+        raise RuntimeError("backward got empty inputs. Pass at least one tensor, or leave inputs out.")
+    for tensor in inputs:
+        tensor.retain_grad()
+    keys = {id(tensor._grad_fn or tensor): tensor for tensor in inputs}  # a leaf may have several nodes
+    return lambda node: id(node) in keys or id(node.variable) in keys

@@ -37,14 +37,18 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "negative": operator.neg,
-    "greater": operator.gt,
+    "equal": operator.eq,
     "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
 }
 
 _add_up: Callable[..., Array] = np.add.reduce
-_BITS = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.int64}
-_ZEROS = {t.dtype: np.zeros((), t.dtype) for t in dtypes.ALL}
+_BITS = {t.dtype: np.dtype(f"i{t.itemsize}") for t in dtypes.ALL}
 _SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
+_FEW = 2**14  # in a product of matrices with fewer elements, the call itself counts
 _SHORT = 64  # NumPy's reductions pay for each row, so rows shorter than this are slow
 LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
 
@@ -64,9 +68,33 @@ def around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Sh
     return math.prod(before), math.prod(shape[axes[0] : axes[-1] + 1]), math.prod(after), reduced
 
 
-def _sums_by_product(before: int, along: int, after: int) -> bool:
-    """Whether a product with a vector of ones is the faster way to sum along the middle of these sizes."""
-    return before * along * after > _SMALL and 1 < along <= LONGEST_DOT and before * after > 1
+@functools.lru_cache(maxsize=64)
+def _summer(shape: Shape, dtype: NumpyDType, axes: Shape, keepdims: bool) -> Callable[[Array], Array] | None:
+    """Sums a contiguous array by a product with ones, which BLAS does faster than NumPy's reduction."""
+    sizes = around(shape, axes, keepdims)
+    if dtype.char not in "fd" or sizes is None or sizes[1] < 2 or 0 in shape:
+        return None
+    before, along, after, reduced = sizes
+    if along > LONGEST_DOT:  # first in rows, and then pairwise
+        ones = _ones(64, dtype)
+        whole = before * after == 1 and along % 64 == 0
+        return (lambda x: _add_up(x.reshape(-1, 64) @ ones).reshape(reduced)) if whole else None
+    if before * after == 1 and along > _SMALL:
+        return None  # NumPy's pairwise sum is more exact
+    ones = _ones(along, dtype)
+    if len(shape) <= 2 and axes == (0,) and not keepdims:
+        return ones.dot
+    if not reduced:
+        return lambda x: x.ravel().dot(ones)
+    if after == 1:
+        return lambda x: x.reshape(before, along).dot(ones).reshape(reduced)
+    return lambda x: (ones @ x.reshape(before, along, after)).reshape(reduced)
+
+
+def within(x: Array, low: int, high: int) -> bool:
+    """Whether low <= each < high."""
+    # argmin and argmax take a fifth of the time of min and max on the usual few hundred labels.
+    return not x.size or bool(low <= x.item(x.argmin()) <= x.item(x.argmax()) < high)
 
 
 def reduces_by_columns(before: int, along: int, after: int) -> bool:
@@ -98,41 +126,42 @@ class Cpu(Backend):
         return np.tanh(total).astype(x.dtype, copy=False)
 
     def maximum(self, a: Array, b: Array, out: Array = None) -> Array:
-        if clips_faster(a, b):
+        if a.size > _SMALL and clips_faster(a, b):
             return a.clip(b, a.dtype.type(np.inf), out=out)
-        return np.maximum(a, b, out=out)
+        return np.maximum(a, b) if out is None else np.maximum(a, b, out=out)
 
     def minimum(self, a: Array, b: Array, out: Array = None) -> Array:
-        if clips_faster(a, b):
+        if a.size > _SMALL and clips_faster(a, b):
             return a.clip(a.dtype.type(-np.inf), b, out=out)
-        return np.minimum(a, b, out=out)
+        return np.minimum(a, b) if out is None else np.minimum(a, b, out=out)
 
     def keep(self, x: Array, mask: Array) -> Array:
-        if mask.size < _SMALL:
-            return np.where(mask, x, _ZEROS[x.dtype])
+        if type(mask) is np.bool_ and type(x) is not np.ndarray:
+            return x if mask else type(x)(0)
         # np.where branches on each element. Multiplying the bits does not, and turns NaN into 0 as well.
-        return np.multiply(x.view(_BITS[x.itemsize]), mask.view(np.int8)).view(x.dtype)
+        dtype = x.dtype
+        bits = _BITS[dtype]
+        return (x.view(bits) * mask.astype(bits)).view(dtype)
 
     def where(self, mask: Array, a: Array, b: Array) -> Array:
         if mask.size < 8 * _SMALL:
             return np.where(mask, a, b)
-        bits_a, bits_b = a.view(_BITS[a.itemsize]), b.view(_BITS[b.itemsize])
+        bits_a, bits_b = a.view(_BITS[a.dtype]), b.view(_BITS[b.dtype])
         chosen = np.multiply(bits_a ^ bits_b, mask.view(np.int8))
         chosen ^= bits_b
         return chosen.view(a.dtype)
 
+    def matmul(self, a: Array, b: Array, out: Array = None) -> Array:
+        # `dot` starts in half the time. It would take a single element for a number, and let 0 · NaN be 0.
+        if out is None and 1 < a.size < _FEW and 1 < b.size < _FEW and a.ndim < 3 > b.ndim:
+            return a.dot(b)
+        return np.matmul(a, b, out)
+
     def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
+        if x.flags.c_contiguous and (summer := _summer(x.shape, x.dtype, axes, keepdims)):
+            return summer(x)
         if x.dtype.char not in "fd":
             return in_c_order(super().sum(x, axes, keepdims))
-        if x.size > _SMALL and x.flags.c_contiguous and (sizes := around(x.shape, axes, keepdims)):
-            before, along, after, shape = sizes
-            if _sums_by_product(before, along, after):
-                ones = _ones(along, x.dtype)
-                if after == 1:
-                    return (x.reshape(before, along) @ ones).reshape(shape)
-                return (ones @ x.reshape(before, along, after)).reshape(shape)
-            if along == x.size > LONGEST_DOT and along % 64 == 0:  # first in rows, and then pairwise
-                return _add_up(x.reshape(-1, 64) @ _ones(64, x.dtype)).reshape(shape)
         return in_c_order(_add_up(x, axes, None, None, keepdims))
 
     def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -170,10 +199,12 @@ class Cpu(Backend):
 
     def take(self, x: Array, *index: Any) -> Array:
         if len(index) == 1 and x.flags.c_contiguous:
-            return x.take(index[0], axis=0)
+            return x.take(index[0], 0)
         return super().take(x, *index)
 
     def add_at(self, x: Array, values: Array, *index: Any) -> None:
+        if x.ndim == 1 and (not values.shape or values.shape == index[0].shape):
+            return np.add.at(x, index[0].ravel(), values.ravel() if values.shape else values)
         if not x.flags.c_contiguous or x.size == 0 or any(type(part) is slice for part in index):
             return super().add_at(x, values, *index)
         # ufunc.at is fast in one dimension only. Whoever scatters here has gathered by this index before,
@@ -202,14 +233,14 @@ class Cpu(Backend):
         return self.stream(generator).permutation(count)
 
     def upload(self, host: Array, _: devices.device) -> Array:
-        return np.array(host, order="C")
+        # An unpickled array has a dtype object of its own, which would fail every quick test with `is`.
+        return np.asarray(host).astype(dtypes.public(host.dtype).dtype, order="C")
 
     def download(self, x: Array) -> Array:
         return x
 
     def check_range(self, x: Array, low: int, high: int, message: str) -> None:
-        # argmin and argmax take a fifth of the time of min and max on the usual few hundred labels.
-        if x.size and not low <= x.item(x.argmin()) <= x.item(x.argmax()) < high:
+        if not within(x, low, high):
             values = np.ravel(x)
             raise out_of_range(message, values[~((values >= low) & (values < high))][0])
 

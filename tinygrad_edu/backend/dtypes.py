@@ -38,6 +38,7 @@ ALL = (float16, float32, float64, int8, int16, int32, int64, uint8, bool_)
 _PUBLIC = {t.dtype: t for t in ALL}
 
 INT64, BOOL = int64.dtype, bool_.dtype
+ZERO = {t.dtype: t.dtype.type(0) for t in ALL}  # looking a scalar up is quicker than making it
 default: NumpyDType = float32.dtype
 _RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_edu.backend import Array, devices
+from tinygrad_edu.backend import Array, Shape, devices
 from tinygrad_edu.backend.cpu import OPERATORS, QUIET, cpu
 from tinygrad_edu.backend.cuda import Cuda
 from tinygrad_edu.errors import mismatch
@@ -128,8 +128,54 @@ def binary(name: str) -> Callable[..., Array]:
     return call
 
 
+def exact(name: str) -> Callable[..., Array]:
+    """A `binary` function that does no arithmetic, and so has no warnings to silence."""
+    ufunc = cpu.function(name)
+    quickest = OPERATORS.get(name, ufunc)
+
+    def call(a: Array, b: Array, out: Array = None) -> Array:
+        try:
+            if _detours:
+                return _detour(name, (a, b), out)
+            return quickest(a, b) if out is None else ufunc(a, b, out)
+        except ValueError as error:
+            raise _explained(name, (a, b), error) from None
+
+    return call
+
+
+def reduction(name: str) -> Callable[..., Array]:
+    """A function that boils some axes of an array down."""
+    on_cpu, quiet = cpu.function(name), QUIET.copy
+
+    def call(x: Array, axes: Shape, keepdims: bool) -> Array:
+        return _detour(name, (x, axes, keepdims)) if _detours else quiet().run(on_cpu, x, axes, keepdims)
+
+    return call
+
+
+def copying(name: str) -> Callable[..., Array]:
+    """A function that hands on the elements of one array."""
+    on_cpu = cpu.function(name)
+
+    def call(x: Array) -> Array:
+        return _detour(name, (x,)) if _detours else on_cpu(x)
+
+    return call
+
+
+def paired(name: str) -> Callable[..., Array]:
+    """A function that views or fills an array as one other argument says."""
+    on_cpu = cpu.function(name)
+
+    def call(x: Array, how: Any) -> Array:
+        return _detour(name, (x, how)) if _detours else on_cpu(x, how)
+
+    return call
+
+
 def moving(name: str) -> Callable[..., Array]:
-    """A function that only moves or views elements, and so has no warnings to silence."""
+    """Any other function that only moves or views elements, and so has no warnings to silence."""
     on_cpu = cpu.function(name)
 
     def call(*args: Any) -> Array:

@@ -12,8 +12,11 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import Array, routing
+from tinygrad_edu.backend.cpu import within
 from tinygrad_edu.backend.dtypes import NumpyDType
-from tinygrad_edu.backend.routing import binary, device_of, function, moving, unary
+from tinygrad_edu.backend.routing import (
+    binary, copying, device_of, exact, function, moving, paired, reduction, unary,
+)  # fmt: skip
 
 __all__ = ["device_of"]
 
@@ -33,8 +36,8 @@ divide = _elementwise(binary, "divide")
 floor_divide = _elementwise(binary, "floor_divide")
 remainder = _elementwise(binary, "remainder")
 power = _elementwise(binary, "power")
-maximum = _elementwise(binary, "maximum")
-minimum = _elementwise(binary, "minimum")
+maximum = _elementwise(exact, "maximum")
+minimum = _elementwise(exact, "minimum")
 negative = _elementwise(unary, "negative")
 absolute = _elementwise(unary, "absolute")
 sign = _elementwise(unary, "sign")
@@ -51,29 +54,29 @@ sin = _elementwise(unary, "sin")
 cos = _elementwise(unary, "cos")
 tan = _elementwise(unary, "tan")
 tanh = _elementwise(unary, "tanh")
-equal = _elementwise(binary, "equal")
-not_equal = _elementwise(binary, "not_equal")
-less = _elementwise(binary, "less")
-less_equal = _elementwise(binary, "less_equal")
-greater = _elementwise(binary, "greater")
-greater_equal = _elementwise(binary, "greater_equal")
-bitwise_and = _elementwise(binary, "bitwise_and")
-bitwise_or = _elementwise(binary, "bitwise_or")
-bitwise_xor = _elementwise(binary, "bitwise_xor")
+equal = _elementwise(exact, "equal")
+not_equal = _elementwise(exact, "not_equal")
+less = _elementwise(exact, "less")
+less_equal = _elementwise(exact, "less_equal")
+greater = _elementwise(exact, "greater")
+greater_equal = _elementwise(exact, "greater_equal")
+bitwise_and = _elementwise(exact, "bitwise_and")
+bitwise_or = _elementwise(exact, "bitwise_or")
+bitwise_xor = _elementwise(exact, "bitwise_xor")
 invert = _elementwise(unary, "invert")
 
 # Element by element, with no `out=`.
 erf = _elementwise(function, "erf")
 where = _elementwise(function, "where")  # (mask, a, b)
-keep = _elementwise(binary, "keep")  # (x, mask): x where the mask is set, and exactly 0 elsewhere
+keep = _elementwise(exact, "keep")  # (x, mask): x where the mask is set, and exactly 0 elsewhere
 astype = _elementwise(function, "astype")  # (x, dtype)
-copy = _elementwise(moving, "copy")  # (x): a contiguous copy
+copy = _elementwise(copying, "copy")  # (x): a contiguous copy
 
 # Reductions: (x, axes, keepdims). Sums and products of integers are int64.
-sum = function("sum")
-prod = function("prod")
-max = function("max")
-min = function("min")
+sum = reduction("sum")
+prod = reduction("prod")
+max = reduction("max")
+min = reduction("min")
 
 # Along one axis.
 argmax = moving("argmax")  # (x, axis, keepdims)
@@ -83,17 +86,17 @@ argsort = function("argsort")  # (x, axis): stable, with NaN last
 top = function("top")  # (x, axis, k, largest): where the k largest or smallest are, in `argsort`'s order
 
 # Views: they share memory with x.
-view = moving("view")  # (x, index): a tuple of integers, slices, None and Ellipsis
-transpose = moving("transpose")  # (x, axes)
-broadcast_to = moving("broadcast_to")  # (x, shape)
-reshape = moving("reshape")  # (x, shape): copies where strides cannot express the shape
+view = paired("view")  # (x, index): a tuple of integers, slices, None and Ellipsis
+transpose = paired("transpose")  # (x, axes)
+broadcast_to = paired("broadcast_to")  # (x, shape)
+reshape = paired("reshape")  # (x, shape): copies where strides cannot express the shape
 windows = moving("windows")  # (x, size, stride, dilation): (..., H, W) to (..., rows, columns, *size)
 
 # Gathering and writing. An index has one int64 array or one `slice(None)` for each leading axis.
 take = moving("take")  # (x, *index)
 put = function("put")  # (x, values, *index), in place
 add_at = function("add_at")  # (x, values, *index), in place; repeated positions add up
-assign = function("assign")  # (x, values), in place
+assign = paired("assign")  # (x, values), in place
 concatenate = moving("concatenate")  # (axis, *parts)
 
 # Linear algebra.
@@ -115,7 +118,7 @@ permutation = function("permutation")  # (generator, count, device)
 check_range = moving("check_range")
 
 # These read values, so they wait for the GPU and cannot be compiled.
-download = moving("download")  # (x): a NumPy array, which on the CPU is x itself
+download = copying("download")  # (x): a NumPy array, which on the CPU is x itself
 nonzero = moving("nonzero")  # (x): one array of positions for each axis
 
 
@@ -131,13 +134,18 @@ def live(numbers: Callable[[], tuple[float, ...]], dtype: NumpyDType) -> list[Ar
     return scalars
 
 
-Scalar = np.generic
-"""A NumPy scalar is quick to compute with, but has no memory to write to or share."""
+def surely_within(x: Array, low: int, high: int) -> bool:
+    """Whether low <= each < high, where that can be seen at once: not on the GPU, and not in a trace."""
+    return type(x) is np.ndarray and not routing.recorder() and within(x, low, high)
+
+
+SCALARS = frozenset(np.sctypeDict.values())
+"""The types of NumPy's scalars, which are quick to compute with but have no memory to write to or share."""
 
 
 def is_scalar(x: Array) -> bool:
-    """Whether x is a `Scalar`."""
-    return isinstance(x, Scalar)
+    """Whether x is a NumPy scalar."""
+    return type(x) in SCALARS
 
 
 def is_array(x: Any) -> bool:

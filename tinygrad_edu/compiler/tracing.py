@@ -89,8 +89,8 @@ class Trace(Recorder):
                     tensor.data = stand_in
                 tensor._requires_grad, tensor._grad = stand_in._requires_grad, stand_in._grad
                 tensor._grad_fn, tensor._source, tensor._view = stand_in._grad_fn, None, None
-                if node := stand_in._source and stand_in._source():  # a later backward() must reach it
-                    node.variable = tensor if node.requires_grad else None
+                if node := stand_in._source:  # a later backward() must reach it
+                    node.owner = weakref.ref(tensor) if node.requires_grad else None
 
     def _is_born(self, tensor: Any) -> bool:
         born = self._born.get(id(tensor))

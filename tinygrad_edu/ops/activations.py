@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.backend.dtypes import ZERO
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.arguments import axes, numpy_spelling
 from tinygrad_edu.ops.operands import floating
@@ -17,7 +18,7 @@ class Activations:
     def relu(self: Tensor) -> Tensor:
         """max(x, 0). The gradient passes where the output is not 0."""
         x = self.array
-        return record("relu", xp.maximum(x, x.dtype.type(0)), (self, lambda g, y: g._keep(y != 0), OUTPUT))
+        return record("relu", xp.maximum(x, ZERO[x.dtype]), (self, lambda g, y: g._keep(y), OUTPUT))
 
     def tanh(self: Tensor) -> Tensor:
         """The hyperbolic tangent, which squashes into (-1, 1)."""
@@ -35,16 +36,19 @@ class Activations:
     def softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
         """Turn scores into probabilities that sum to 1 along `dim`."""
         x, along = _scores("softmax", self, dim, dtype)
-        e = xp.exp(_shifted(x.array, along))
-        return record("softmax", xp.divide(e, xp.sum(e, along, True), out=e if e.ndim else None),
+        z = shifted(x.array, along)
+        out = z if along else None
+        e = xp.exp(z, out)
+        return record("softmax", xp.divide(e, xp.sum(e, along, True), out),
                       (x, lambda g, y: y * (g - (g * y).sum(dim, True)), OUTPUT))  # fmt: skip
 
     @numpy_spelling
     def log_softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
         """The logarithm of softmax, which stays finite where the probabilities round to 0."""
         x, along = _scores("log_softmax", self, dim, dtype)
-        z = _shifted(x.array, along)
-        return record("log_softmax", xp.subtract(z, xp.log(xp.sum(xp.exp(z), along, True))),
+        z = shifted(x.array, along)
+        total = xp.sum(xp.exp(z), along, True)
+        return record("log_softmax", xp.subtract(z, xp.log(total), z if along else None),
                       (x, lambda g, y: g - y.exp() * g.sum(dim, True), OUTPUT))  # fmt: skip
 
 
@@ -55,6 +59,6 @@ def _scores(op: str, x: Tensor, dim: int, dtype: Any) -> tuple[Tensor, Shape]:
     return x.contiguous(), axes(int(dim), x.array.ndim)
 
 
-def _shifted(x: Array, along: Shape) -> Array:
+def shifted(x: Array, along: Shape) -> Array:
     """Softmax ignores a shift, and with the largest score moved to 0 no exponential overflows."""
-    return xp.subtract(x, xp.max(x, along, True)) if x.size else x
+    return xp.subtract(x, xp.max(x, along, True)) if x.size else xp.copy(x)

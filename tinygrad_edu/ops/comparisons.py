@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend.dtypes import BOOL, ZERO
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import mode, record
-from tinygrad_edu.ops.operands import NUMBERS, AnyTensor, Operand
+from tinygrad_edu.ops.operands import OPERANDS, Operand
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -44,10 +45,10 @@ class Comparisons:
     __hash__ = object.__hash__
 
     def __eq__(self: Tensor, other: Operand) -> Tensor:  # type: ignore[override]
-        return self.eq(other) if _is_operand(other) else NotImplemented
+        return _compare("eq", xp.equal, self, other) if _is_operand(other) else NotImplemented
 
     def __ne__(self: Tensor, other: Operand) -> Tensor:  # type: ignore[override]
-        return self.ne(other) if _is_operand(other) else NotImplemented
+        return _compare("ne", xp.not_equal, self, other) if _is_operand(other) else NotImplemented
 
     def __and__(self: Tensor, other: Operand) -> Tensor:
         return _compare("and", xp.bitwise_and, self, other)
@@ -106,8 +107,9 @@ class Comparisons:
                       (b, lambda g, mask: g._keep(~mask), mask))  # fmt: skip
 
     def _keep(self: Tensor, mask: Tensor) -> Tensor:
-        """This tensor where `mask` holds, and 0 elsewhere. Unlike a product, it stops NaN and infinity."""
-        return record("keep", xp.keep(self.array, mask.array), (self, lambda g, mask: g._keep(mask), mask))
+        """This tensor where `mask` is not 0, and 0 elsewhere. Unlike a product, it stops NaN and infinity."""
+        kept = mask.array if mask.array.dtype is BOOL else xp.not_equal(mask.array, ZERO[mask.array.dtype])
+        return record("keep", xp.keep(self.array, kept), (self, lambda g, mask: g._keep(mask), mask))
 
     def masked_fill(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         """A copy with `value` wherever `mask` holds."""
@@ -164,7 +166,7 @@ def _compare(op: str, function: Callable[[Array, Array], Array], x: Tensor, othe
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, (AnyTensor, *NUMBERS)) or xp.is_array(value)
+    return isinstance(value, OPERANDS) or xp.is_array(value)
 
 
 def _mask(op: str, mask: Tensor) -> Tensor:

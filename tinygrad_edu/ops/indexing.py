@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.backend import Array, Shape, positions, xp
+from tinygrad_edu.backend.dtypes import INT64
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.ops.arguments import axis, numpy_spelling
 from tinygrad_edu.ops.index_parsing import ALL, Picks, parse
 from tinygrad_edu.ops.joining import stack
-from tinygrad_edu.ops.operands import NUMBERS, AnyTensor, Operand, scalar
+from tinygrad_edu.ops.operands import NUMBERS, OPERANDS, AnyTensor, Operand, scalar
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
-
-_OPERANDS: tuple[type, ...] = (AnyTensor, *NUMBERS)
 
 
 class Indexing:
@@ -54,7 +55,7 @@ class Indexing:
         )
 
     def __setitem__(self: Tensor, index: Any, value: Any) -> None:
-        if not isinstance(value, _OPERANDS):
+        if not isinstance(value, OPERANDS):
             value = self._wrap(self._infer(value, self.dtype, self.device))
         if _is_mask_of(self, index) and (isinstance(value, NUMBERS) or value.array.ndim == 0):
             trailing = (1,) * (self.array.ndim - index.array.ndim)
@@ -103,11 +104,28 @@ class Indexing:
         if index.array.ndim < self.array.ndim == 1:
             return self.gather(dim, index.reshape(1)).reshape(())
         _check_index("gather", self, dim, index)
-        return self._gather("gather", dim, index.long())
+        return self._gather("gather", dim, index._cast(INT64))
 
     def _gather(self: Tensor, op: str, dim: int, index: Tensor) -> Tensor:
         """`index` has this tensor's dimensions, or lacks `dim` alone."""
-        return self._take(op, _along(self, dim, index)) if self.array.ndim else self.clone()
+        x = self.array
+        if not x.ndim:
+            return self.clone()
+        if not x.flags.c_contiguous:
+            return self._take(op, _along(self, dim, index))
+        return self._take_flat(op, self._wrap(positions.flat(x, axis(dim, x.ndim), index.array)))
+
+    def _take_flat(self: Tensor, op: str, at: Tensor) -> Tensor:
+        """`_take` from the flattened tensor."""
+        shape = self.array.shape
+        return record(op, xp.take(xp.reshape(self.array, (-1,)), at.array),
+                      (self, lambda g, at: g._scatter_flat(shape, at), at))  # fmt: skip
+
+    def _scatter_flat(self: Tensor, shape: Shape, at: Tensor) -> Tensor:
+        """`_scatter_sum` into the flattened zeros."""
+        total = self._filled(0, shape).array
+        xp.add_at(xp.reshape(total, (-1,)), self.array, at.array)
+        return record("scatter_add", total, (self, lambda g, at: g._take_flat("index", at), at))
 
     @numpy_spelling
     def scatter(
@@ -130,8 +148,8 @@ class Indexing:
     def nonzero(self: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
         """The positions of the elements that are not 0: a row for each, or a tensor for each dimension."""
         ndim = self.array.ndim
-        positions = tuple(map(self._wrap, xp.nonzero(self.array if ndim else self.flatten().array)))
-        return positions if as_tuple else stack(positions, 1)[:, :ndim]
+        found = tuple(map(self._wrap, xp.nonzero(self.array if ndim else self.flatten().array)))
+        return found if as_tuple else stack(found, 1)[:, :ndim]
 
     def __len__(self: Tensor) -> int:
         if self.array.ndim == 0:
@@ -202,17 +220,19 @@ def _along(x: Tensor, dim: int, index: Tensor) -> Picks:
 
 
 def _check_index(op: str, x: Tensor, dim: int, index: Tensor) -> None:
-    d, shape = axis(dim, x.array.ndim), x.array.shape
     if index.array.dtype.kind != "i":
         raise RuntimeError(f"{op} needs an index of integers, not {index.dtype}. Call .long() on it.")
-    if index.ndim != len(shape) or any(
-        n > had for i, (n, had) in enumerate(zip(index.shape, shape)) if i != d
-    ):
+    xp.check_range(index.array, 0, *_index_limit(op, x.array.shape, operator.index(dim), index.array.shape))
+
+
+@functools.lru_cache(maxsize=256)
+def _index_limit(op: str, shape: Shape, dim: int, picked: Shape) -> tuple[int, str]:
+    """The size that an index of shape `picked` must stay below, and what to say if it does not."""
+    d = axis(dim, len(shape))
+    if len(picked) != len(shape) or any(n > had for i, (n, had) in enumerate(zip(picked, shape)) if i != d):
         advice = f"The index needs as many dimensions as the tensor, and must be no larger outside dim {d}."
-        raise mismatch(op, [shape, index.shape], advice)
+        raise mismatch(op, [shape, picked], advice)
     if not shape and op == "scatter":
         raise ShapeError("scatter needs a tensor with at least one dimension.")
     size = shape[d] if shape else 1
-    xp.check_range(
-        index.array, 0, size, f"{op}: index {{}} is out of bounds for dimension {d} with size {size}."
-    )
+    return size, f"{op}: index {{}} is out of bounds for dimension {d} with size {size}."

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tinygrad_edu.backend import Array, dtypes, xp
+from tinygrad_edu.backend import dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.ops.arguments import Dims, axis, numpy_spelling, sizes
@@ -124,11 +125,11 @@ class Joining:
 
     def tril(self: Tensor, diagonal: int = 0) -> Tensor:
         """Keep the lower triangle of each matrix, up to `diagonal`, and zero the rest."""
-        return _triangle("tril", xp.less_equal, self, diagonal)
+        return _triangle("tril", self, diagonal)
 
     def triu(self: Tensor, diagonal: int = 0) -> Tensor:
         """Keep the upper triangle of each matrix, from `diagonal`, and zero the rest."""
-        return _triangle("triu", xp.greater_equal, self, diagonal)
+        return _triangle("triu", self, diagonal)
 
     def diag(self: Tensor, diagonal: int = 0) -> Tensor:
         """A matrix with this vector on a diagonal, or that diagonal of this matrix."""
@@ -141,10 +142,8 @@ class Joining:
         return self._filled(0, (shape[0] + abs(diagonal),) * 2).index_put((i + row, i + column), self)
 
 
-def _triangle(op: str, compare: Callable[[Array, Array], Array], x: Tensor, diagonal: int) -> Tensor:
-    """Keep the places whose column minus row passes the comparison with `diagonal`."""
+def _triangle(op: str, x: Tensor, diagonal: int) -> Tensor:
     if x.array.ndim < 2:
         raise ShapeError(f"{op} takes a matrix or a batch of them, not shape {x.array.shape}.")
-    rows, columns = x.array.shape[-2:]
-    kept = x._wrap(compare(x._positions(columns).array, (x._positions(rows, 0, 2) + diagonal).array))
-    return record(op, xp.keep(x.array, kept.array), (x, lambda g, kept: g._keep(kept), kept))
+    kept = positions.triangle(x.array, *x.array.shape[-2:], operator.index(diagonal), op == "tril")
+    return record(op, xp.keep(x.array, kept), (x, lambda g: _triangle(op, g, diagonal)))

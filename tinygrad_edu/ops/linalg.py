@@ -36,7 +36,7 @@ class LinearAlgebra:
         one_matrix = b.array.ndim == 2  # then one product also sums its gradient over the batch
         return record("matmul", value,
                       (a, lambda g, b: g @ b.mT, b),
-                      (b, lambda g, a: rows(a).T @ rows(g) if one_matrix else a.mT @ g, a))  # fmt: skip
+                      (b, lambda g, a: transposed_times(a, g) if one_matrix else a.mT @ g, a))  # fmt: skip
 
     __matmul__ = matmul
 
@@ -97,6 +97,14 @@ def rows(x: Tensor) -> Tensor:
     """All of a batch's rows as one matrix."""
     shape = x.array.shape
     return x if len(shape) == 2 else x.reshape(math.prod(shape[:-1]), shape[-1])
+
+
+def transposed_times(a: Tensor, b: Tensor) -> Tensor:
+    """aᵀ @ b, where a and b are all the rows of two batches. This is the gradient of every weight."""
+    left, right = (a.array, b.array) if a.array.ndim == 2 else (rows(a.detach()).array, rows(b.detach()).array)
+    return record("transposed_times", xp.matmul(xp.transpose(left, (1, 0)), right),
+                  (a, lambda g, b: b @ g.T, b),
+                  (b, lambda g, a: a @ g, a))  # fmt: skip
 
 
 def product(a: Array, b: Array, op: str = "matmul") -> Array:

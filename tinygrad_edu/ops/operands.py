@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_edu.backend import devices, dtypes, xp
+from tinygrad_edu.backend import devices, dtypes, positions, xp
 from tinygrad_edu.backend.cpu import QUIET
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.graph import mode
@@ -85,11 +85,8 @@ class Operands:
         return self._wrap(xp.full(shape, number, device) if shape or device is not devices.CPU else number)
 
     def _positions(self: Tensor, count: int, dim: int = 0, ndim: int = 1) -> Tensor:
-        """0, 1, ... count - 1 on this tensor's device, laid along one of `ndim` axes."""
-        numbers = xp.arange(count, xp.device_of(self.array))
-        return self._wrap(
-            numbers if ndim == 1 else xp.reshape(numbers, (1,) * dim + (count,) + (1,) * (ndim - dim - 1))
-        )
+        """0, 1, ... count - 1 on this tensor's device, laid along one of `ndim` axes. It is read-only."""
+        return self._wrap(positions.counting(self.array, count, dim, ndim))
 
 
 # For `isinstance` in the op families, which `Tensor` inherits and which therefore cannot import it.
@@ -97,3 +94,4 @@ if TYPE_CHECKING:
     AnyTensor = Tensor
 else:
     AnyTensor = Operands
+OPERANDS: tuple[type, ...] = (AnyTensor, *NUMBERS)

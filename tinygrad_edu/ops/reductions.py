@@ -26,8 +26,12 @@ class Reductions:
 
     def sum_to_size(self: Tensor, *size: Any) -> Tensor:
         """Sum over the axes along which a tensor of this size would be broadcast: `expand` in reverse."""
-        shape, small = self.array.shape, sizes(size)
-        total = xp.sum(self.array, *_broadcast_axes(shape, small))
+        return self._sum_to(sizes(size))
+
+    def _sum_to(self: Tensor, small: Shape) -> Tensor:
+        shape = self.array.shape
+        along, keepdim = _broadcast_axes(shape, small)
+        total = xp.sum(self.array, along, keepdim)
         total = total if total.shape == small else xp.reshape(total, small)
         return record("sum", total, (self, lambda g: g.expand(shape)))
 

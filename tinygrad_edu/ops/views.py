@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
-from weakref import ref
 
 import numpy as np
 
 from tinygrad_edu.backend import Array, devices, xp
-from tinygrad_edu.graph import Node, Rule, mode, record
+from tinygrad_edu.graph import Node, Rule, connect, mode, record
 from tinygrad_edu.memory import Storage
 from tinygrad_edu.ops.operands import AnyTensor
 
@@ -41,7 +40,7 @@ class View:
             for child, view in self.lineage(tensor):
                 if view.seen is not self.base._grad_fn:
                     view.seen = self.base._grad_fn
-                    child._adopt(Node(view.op, child.array, True).connect(child, [(view.parent, view.rule)]))
+                    child._adopt(connect(view.op, child, [(view.parent, view.rule)]))
 
 
 class _Unrecorded(View):
@@ -58,13 +57,13 @@ UNRECORDED = _Unrecorded()
 
 
 class Views:
-    _source: ref[Node] | None
+    _source: Node | None
     _storage: Storage | None
     _view: View | None
 
     def _memory(self: Tensor) -> Storage:
         """Get ready to share or write this tensor's memory."""
-        if isinstance(self.array, xp.Scalar):
+        if type(self.array) in xp.SCALARS:
             self.array = xp.upload(self.array, devices.CPU)
         if self._storage is None:
             self._storage = Storage()
@@ -112,17 +111,12 @@ class Views:
 
     def _private_copy(self: Tensor, share: bool = False) -> Tensor:
         """Like `clone`, but with no node of its own. With `share`, it has the same array."""
-        copy = self._wrap(self.array if share or isinstance(self.array, xp.Scalar) else xp.copy(self.array))
+        copy = self._wrap(self.array if share or type(self.array) in xp.SCALARS else xp.copy(self.array))
         return copy._stand_for(self._node()) if self.requires_grad else copy
 
-    def _changed_since(self: Tensor, node: Node) -> bool:
-        """Whether this leaf or constant no longer holds the value that `node` stands for."""
-        storage = self._storage
-        if storage is None:
-            return False
-        if storage.exposed and node.value is not None:
-            return bool(node.value.tobytes() != self.array.tobytes())
-        return node.version != storage.version
+    def _differs(self: Tensor, node: Node) -> bool:
+        """Whether NumPy has changed this leaf or constant since `node` took a copy of it."""
+        return node.value is not None and bool(node.value.tobytes() != self.array.tobytes())
 
     def _before_write(self: Tensor, *sources: Any) -> bool:
         """Check that this tensor may be written. Returns whether the graph must record the write."""
@@ -173,10 +167,11 @@ class Views:
                 g = g._as_view(op, pick, rule)
             return g
 
-        return base._adopt(Node("write", base.array, True).connect(base, [(base, to_old), (new, to_new)]))
+        return base._adopt(connect("write", base, [(base, to_old), (new, to_new)]))
 
     def _adopt(self: Tensor, node: Node) -> None:
-        if self._grad_fn is not None:
-            node.retained, self._grad_fn.retained = self._grad_fn.retained, None
+        old = self._grad_fn
+        if old is not None and old.edges:
+            node.owner, old.owner = old.owner, None
         node.label = self._name
         self._stand_for(node)

@@ -49,7 +49,7 @@ class Pack:
                 self._buffers[name], parts = self._zeros()
                 for state, part in zip(self.states, parts):
                     if state.get(name) is not None:
-                        xp.assign(part, state[name].to(xp.device_of(part)).array)
+                        xp.assign(part, state[name].to(xp.device_of(part), part.dtype).array)
                     state[name] = Tensor._wrap(part)
                     self._shared.append((state, name, state[name], part))
         return self._buffers[name]
@@ -114,9 +114,10 @@ class Pack:
                 return False
             if state.get(p) is not own:
                 return False
-        return self.is_in_step and all(
-            own.get(name) is tensor and tensor.array is part for own, name, tensor, part in self._shared
-        )
+        for own, name, tensor, part in self._shared:
+            if own.get(name) is not tensor or tensor.array is not part:
+                return False
+        return self.is_in_step
 
 
 def repack(

@@ -16,7 +16,7 @@ from tinygrad_edu.backend import Array, devices, xp
 from tinygrad_edu.grad_mode import enable_grad
 from tinygrad_edu.graph import Edge, Node
 from tinygrad_edu.tensor import Tensor
-from tinygrad_edu.viz.notation import Formula, apply, call, number, symbol, transposed
+from tinygrad_edu.viz.notation import ZERO, Formula, apply, call, number, symbol, transposed
 
 LONGEST = 60
 """A formula with more characters than this, not counting its names, is no help to a reader."""
@@ -123,7 +123,8 @@ class _Watcher:
         self.made[result] = node, result._storage.version if result._storage else 0
         if op in ("keep", "where", "masked_fill"):
             masks = [value.node for _, _, saved in node.edges for value in saved if value.node]
-            found.append(self.known.get(masks[0]) if masks else None)
+            mask = self.known.get(masks[0]) if masks else None
+            found.append(apply("ne", mask, ZERO) if mask and masks[0].dtype.kind != "b" else mask)
         parts = [part for part in found if part is not None]
         formula = _written(op, result, inputs, parts) if len(parts) == len(found) else None
         self.known[node] = formula if formula and len(formula.text) <= self.longest else None

@@ -83,7 +83,7 @@ def by_tensor(named: Iterable[tuple[str, Tensor]]) -> dict[Node | int, list[str]
     index = defaultdict[Node | int, list[str]](list)
     for name, tensor in named:
         index[id(tensor)].append(name)
-        if node := tensor._grad_fn or (tensor._source and tensor._source()):
+        if node := tensor._grad_fn or tensor._source:
             index[node].append(name)
     return index
 

@@ -146,6 +146,10 @@ def apply(op: str, *parts: Formula) -> Formula:
             return made(f"√{a.held(Binding.ATOM).text}", rf"\sqrt{{{a.latex}}}", Binding.POWER)
         case "exp", (a,) if a.op == "log_softmax":
             return call("softmax", *a.parts)
+        case "transposed_times", (a, b):
+            return apply("matmul", apply("transpose", a), b)
+        case "softmax_error", (a,):
+            return apply("sub", call("softmax", a), call("one_hot", symbol("label")))
         case "abs", (a,):
             return made(f"|{a.text}|", rf"\left|{a.latex}\right|")
         case "keep", (a, mask):

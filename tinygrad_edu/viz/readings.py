@@ -28,7 +28,7 @@ def _large_values(nodes: Collection[Node]) -> dict[Node, Array]:
     known = {}
     held = [value for _, value in variables.held() if isinstance(value, Tensor)]
     for tensor in held + [node.variable for node in nodes if node.variable is not None]:
-        node = tensor._grad_fn or (tensor._source() if tensor._source else None)
+        node = tensor._grad_fn or tensor._source
         if (
             node
             and tensor.array.dtype == node.dtype
@@ -94,8 +94,8 @@ def alarms(root: Node, folded: Collection[Node]) -> Grid | None:
 def _kept_gradient(node: Node) -> Array | None:
     if node.grad is not None:
         return node.grad
-    owner = node.retained() if node.retained else node.variable
+    owner = node.owner and node.owner()
     if owner is None or owner.grad is None or not _unwritten(owner.grad):
         return None  # a .grad that was written to is a sum of several passes, or clipped, or cleared
-    is_current = node.edges or (owner._source and owner._source() is node)
+    is_current = node.edges or owner._source is node
     return owner.grad.array if is_current else None

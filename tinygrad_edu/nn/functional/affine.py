@@ -4,7 +4,7 @@ from tinygrad_edu.backend import dtypes, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.nn.functional.arguments import checked, one_dtype
-from tinygrad_edu.ops.linalg import product, rows
+from tinygrad_edu.ops.linalg import product, transposed_times
 from tinygrad_edu.tensor import Tensor
 
 
@@ -25,13 +25,12 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         )
         raise mismatch("linear", [shape, weight_shape], advice)
     y = product(x.array, xp.transpose(w.array, (1, 0)), "linear")
-    edges = [(x, lambda g, w: g @ w, w),
-             (w, lambda g, x: rows(g).T @ rows(x), x)]  # fmt: skip
+    to_input, to_weight = (x, lambda g, w: g @ w, w), (w, lambda g, x: transposed_times(g, x), x)
     if b is None:
-        return record("linear", y, *edges)
+        return record("linear", y, to_input, to_weight)
     if b.array.shape != weight_shape[:1]:
         b = b._fitted("linear", y.shape)
-    return record("linear", xp.add(y, b.array, out=y), *edges, (b, lambda g: g))
+    return record("linear", xp.add(y, b.array, out=y), to_input, to_weight, (b, lambda g: g))
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:

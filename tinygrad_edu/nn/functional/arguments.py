@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from tinygrad_edu.backend import Shape, dtypes
 from tinygrad_edu.ops.arguments import sizes
+from tinygrad_edu.ops.operands import AnyTensor
 from tinygrad_edu.tensor import Tensor
 
 Pair: TypeAlias = int | Sequence[int]
@@ -22,7 +23,7 @@ def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
 
 def checked(op: str, value: Any) -> Tensor:
     """`value`, provided that it is a tensor."""
-    if not isinstance(value, Tensor):
+    if not isinstance(value, AnyTensor):
         mends = {type(None): "Does forward end with return?", tuple: "If a model returns several, pick one."}
         mend = mends.get(type(value), "Convert it with tensor(...).")
         raise TypeError(f"{op} takes tensors, not a {type(value).__name__}. {mend}")
@@ -36,15 +37,15 @@ def floats(op: str, value: Tensor) -> Tensor:
     return value
 
 
-def one_dtype(op: str, input: Tensor, *weights: Tensor | None) -> list[Any]:
+def one_dtype(op: str, *tensors: Any) -> Sequence[Any]:
     """An input and its weights in the widest of their dtypes, so that float64 data suits a float32 model."""
-    dtype = checked(op, input).array.dtype
-    for weight in weights:
-        if weight is not None and checked(op, weight).array.dtype is not dtype:
+    dtype = checked(op, tensors[0]).array.dtype
+    for t in tensors:
+        if t is not None and not (isinstance(t, AnyTensor) and t.array.dtype is dtype):
             break
     else:
-        return [input, *weights]
-    tensors = (floats(op, input), *weights)
+        return tensors
+    floats(op, tensors[0])
     dtype = functools.reduce(dtypes.promote, [checked(op, t).array.dtype for t in tensors if t is not None])
     return [None if t is None else t._cast(dtype) for t in tensors]
 

@@ -1,10 +1,11 @@
 """Losses for choosing one class among several. The classes lie along dimension 1, or 0 with no batch."""
 
-from tinygrad_edu.backend import Array, Shape, dtypes, xp
+from tinygrad_edu.backend import Array, dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
-from tinygrad_edu.graph import mode, record
+from tinygrad_edu.graph import OUTPUT, mode, record
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
-from tinygrad_edu.nn.functional.reduction import chosen, reduced, total
+from tinygrad_edu.nn.functional.reduction import chosen, reduced, share, total
+from tinygrad_edu.ops.activations import shifted
 from tinygrad_edu.tensor import Tensor
 
 _FEW = 32  # up to this many classes, comparing the labels with every class is as quick as indexing by them
@@ -33,15 +34,17 @@ def cross_entropy(
     dim, shape = _class_dim(op, input, target, weight), input.array.shape
     if label_smoothing or target.array.shape == shape:
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
-    log_p = input.log_softmax(dim)
-    loss, label, share = _at_labels(op, log_p, target, weight, ignore_index, reduction)
-
-    def rule(g: Tensor, log_p: Tensor, label: Tensor, share: Tensor) -> Tensor:
-        each = _upstream(g, share)
-        return log_p.exp() * each - _place(each, label, shape)  # softmax - one_hot(label)
-
+    x = input.contiguous()
+    z = shifted(x.array, (dim,))
+    e = xp.exp(z)
+    sums = xp.sum(e, (dim,), True)
+    loss, at, shares = _at_labels(op, x, z, xp.log(sums), target, weight, ignore_index, reduction)
+    reads = [_error(x, xp.divide(e, sums, e), at), *shares] if mode.grad_enabled and x.requires_grad else []
+    even = share(shape[0], reduction)
     # Labels have no gradient. Their edge shows them in pictures.
-    return record(op, loss, (input, rule, log_p, label, share), (target, lambda g: g))
+    return record(op, loss,
+                  (input, lambda g, error, share=even: error * _upstream(g, share), *reads),
+                  (target, lambda g: g))  # fmt: skip
 
 
 def nll_loss(
@@ -57,26 +60,44 @@ def nll_loss(
     op, reduction = "nll_loss", chosen(size_average, reduce, reduction)
     _class_dim(op, input, target, weight)
     shape = input.array.shape
-    loss, label, share = _at_labels(op, input, target, weight, ignore_index, reduction)
-    return record(op, loss,
-                  (input, lambda g, label, share: _place(_upstream(-g, share), label, shape), label, share),
-                  (target, lambda g: g))  # fmt: skip
+    loss, at, shares = _at_labels(op, input, input.array, None, target, weight, ignore_index, reduction)
+    even = share(shape[0], reduction)
+
+    def rule(g: Tensor, label: Tensor, share: Tensor | float = even) -> Tensor:
+        each = _upstream(-g, share)
+        return each._keep(label) if label.array.dtype.kind == "b" else each._scatter_flat(shape, label)
+
+    return record(op, loss, (input, rule, input._wrap(at), *shares), (target, lambda g: g))
 
 
 def _at_labels(
-    op: str, log_p: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
-) -> tuple[Array, Tensor, Tensor]:
-    """The loss -log_p[label], where the labels point (for `_place`), and each example's share in the loss."""
-    labels, counted, weights = _read_labels(op, log_p, target, weight, ignore_index)
-    scores, dim = log_p.array, min(1, log_p.array.ndim - 1)
+    op: str,
+    input: Tensor,
+    scores: Array,
+    less: Array,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+) -> tuple[Array, Array, list[Tensor]]:
+    """The loss -log_p[label], where the labels point, and each example's share, unless all have the same.
+
+    log_p is `scores`, minus `less` if that is given. The labels point by a one-hot mask, or by positions in
+    the flattened scores.
+    """
+    if weight is None and reduction != "none" and _all_count(scores, target.array, ignore_index):
+        at = positions.flat(scores, 1, xp.reshape(target.array, (-1, 1)))
+        return _negated(_pick(scores, less, at), reduction), at, []
+    labels, counted, weights = _read_labels(op, input, target, weight, ignore_index)
+    dim = min(1, scores.ndim - 1)
     if scores.ndim == 2 and scores.shape[1] > _FEW:
-        at = xp.keep(labels, counted)
-        picked = xp.keep(xp.take(scores, log_p._positions(scores.shape[0], 0, 2).array, at), counted)
+        at = positions.flat(scores, 1, xp.keep(labels, counted))
+        picked = xp.keep(_pick(scores, less, at), counted)
     else:
-        at = xp.equal(labels, log_p._positions(scores.shape[dim], 0, scores.ndim - dim).array)
+        at = xp.equal(labels, positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim))
         if 0 <= ignore_index < scores.shape[dim]:  # any other ignored label equals no class
             at = xp.bitwise_and(at, counted)
-        picked = xp.keep(scores, at)
+        picked = xp.keep(scores if less is None else xp.subtract(scores, less), at)
     if weight is not None:
         picked = xp.multiply(picked, weights)
     count = None
@@ -86,20 +107,52 @@ def _at_labels(
         count = total(weights)
         widened = weights if weights.dtype == count.dtype else xp.astype(weights, count.dtype)
         weights = xp.keep(xp.divide(widened, count), counted)
-    loss = xp.subtract(scores.dtype.type(0), reduced(picked, reduction, count))  # negating 0 would give -0
-    return loss, log_p._wrap(at), log_p._wrap(weights)
+    return _negated(picked, reduction, count), at, [input._wrap(weights)]
 
 
-def _place(values: Tensor, at: Tensor, shape: Shape) -> Tensor:
-    """Zeros of `shape`, with each example's value at its label. `at` is a one-hot mask, or the labels."""
-    if at.array.dtype.kind == "b":
-        return values._keep(at)
-    return values._scatter_sum(shape, [at._positions(shape[0], 0, 2), at])
+def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
+    """Whether this is plainly the usual case: a row of scores and a valid label for each example."""
+    shape = scores.shape
+    return (
+        len(shape) == 2
+        and labels.shape == shape[:1]
+        and labels.dtype is dtypes.INT64
+        and scores.itemsize > 2  # in float16 an even share could round to 0
+        and not 0 <= ignore_index < shape[1]
+        and xp.surely_within(labels, 0, shape[1])
+    )
 
 
-def _upstream(g: Tensor, share: Tensor) -> Tensor:
+def _pick(scores: Array, less: Array, at: Array) -> Array:
+    picked = xp.take(xp.reshape(scores, (-1,)), at)
+    return picked if less is None else xp.subtract(picked, less)
+
+
+def _negated(picked: Array, reduction: str, count: Array = None) -> Array:
+    return xp.subtract(picked.dtype.type(0), reduced(picked, reduction, count))  # negating 0 would give -0
+
+
+def _error(x: Tensor, p: Array, at: Array) -> Tensor:
+    """p - one_hot(label), for p = softmax(x): the slope of an example's loss. It overwrites p."""
+
+    def rule(g: Tensor, error: Tensor) -> Tensor:  # for second derivatives: that of softmax
+        p = error + error._wrap(_add_at(error._filled(0).array, 1, at))
+        return p * (g - (g * p).sum(min(1, p.ndim - 1), True))
+
+    return record("softmax_error", _add_at(p, -1, at), (x, rule, OUTPUT))
+
+
+def _add_at(values: Array, number: int, at: Array) -> Array:
+    """Add a number where the labels point, in place."""
+    if at.dtype.kind == "b":
+        return xp.add(values, xp.keep(values.dtype.type(number), at), values)
+    xp.add_at(xp.reshape(values, (-1,)), values.dtype.type(number), at)
+    return values
+
+
+def _upstream(g: Tensor, share: Tensor | float) -> Tensor:
     """The gradient of each example's loss, laid out to broadcast along the classes."""
-    return (g if g.array.ndim == 0 else g.reshape(share.shape)) * share
+    return (g.reshape(share.shape) if g.array.ndim and isinstance(share, Tensor) else g) * share
 
 
 def _against_distribution(

@@ -178,7 +178,7 @@ def _check_features(op: str, shape: Shape, features: Shape, **given: Tensor | No
             raise mismatch(op, [shape, tensor.shape], advice)
 
 
-def _widened(op: str, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> list[Any]:
+def _widened(op: str, input: Tensor, weight: Tensor | None, bias: Tensor | None) -> Sequence[Any]:
     """The operands in one dtype, and at least float32: in float16, squares overflow from 256 on."""
     return one_dtype(
         op, input._cast(dtypes.float32.dtype) if input.array.dtype.itemsize == 2 else input, weight, bias

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn, Self
 from weakref import ref
 
+from tinygrad_edu import provenance
 from tinygrad_edu.backend import devices, dtypes
 from tinygrad_edu.creation import empty
 from tinygrad_edu.errors import ShapeError
@@ -47,6 +48,11 @@ class Module(Tree):
     training: bool
     _forward_hooks: dict[int, Callable[..., Any]] | None = None
     _forward_pre_hooks: dict[int, Callable[..., Any]] | None = None
+    _is_built_in = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._is_built_in = cls.__module__.startswith("tinygrad_edu.")
 
     def __init__(self, *unexpected: NoReturn) -> None:
         if unexpected:
@@ -79,9 +85,14 @@ class Module(Tree):
     forward: Callable[..., Any] = _missing_forward
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        outer = mode.scope
-        mode.scope = (ref(self), outer)
+        outer, site = mode.scope, None
+        if self._is_built_in and not (self._forward_pre_hooks or self._forward_hooks):
+            # None of the learner's code runs inside, so their line is looked up once for all the ops.
+            site = (outer and outer[2]) or provenance.caller(2)
+        mode.scope = (ref(self), outer, site)
         try:
+            if site and len(args) == 1 and not kwargs:
+                return self.forward(args[0])
             if self._forward_pre_hooks:
                 for hook in [*self._forward_pre_hooks.values()]:
                     if (changed := hook(self, args)) is not None:

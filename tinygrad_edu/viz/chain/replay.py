@@ -46,8 +46,7 @@ class Step:
 
     def reads(self) -> list[Tensor]:
         """The tensors that the rule reads, cut off from the graph."""
-        with no_grad():
-            return [graph._read(self.node, saved, self.upstream, True) for saved in self.edge[2]]
+        return graph._reads(self.node, self.upstream, self.edge[2], rehearsal=True, create_graph=False)[1:]
 
     def apply(self, g: Tensor, reads: list[Tensor] | None = None) -> Tensor:
         """The share that another gradient would give."""
