@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Sequence
 
+from tinygrad_edu.backend import Shape
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.tensor import Tensor
 
@@ -23,8 +25,7 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     [[11.0]]
     """
     tensors = [t for given in operands for t in (given if isinstance(given, Sequence) else [given])]
-    inputs, output = _parse(equation, tensors)
-    _check_sizes(tensors, inputs)
+    inputs, output = _parse(equation, *[t.shape for t in tensors])
     terms = [_diagonal(t, labels) for t, labels in zip(tensors, inputs)]
     x, labels = terms.pop(0)
     while terms:
@@ -34,22 +35,24 @@ def einsum(equation: str, *operands: Tensor | Sequence[Tensor]) -> Tensor:
     return x if labels == output else x.permute([*map(labels.index, output)])
 
 
-def _parse(equation: str, tensors: list[Tensor]) -> tuple[list[Labels], Labels]:
+@functools.lru_cache(maxsize=256)
+def _parse(equation: str, *shapes: Shape) -> tuple[list[Labels], Labels]:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     if not all(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", term) for term in (*terms, right)):
         raise RuntimeError(f"einsum cannot read {equation!r}. Write letters and '...', as in 'ij,jk->ik'.")
-    if len(terms) != len(tensors):
-        raise RuntimeError(f"einsum: {equation!r} names {len(terms)} operands, but got {len(tensors)}.")
-    spare = [t.ndim - len(term.replace("...", "")) for t, term in zip(tensors, terms)]
+    if len(terms) != len(shapes):
+        raise RuntimeError(f"einsum: {equation!r} names {len(terms)} operands, but got {len(shapes)}.")
+    spare = [len(shape) - len(term.replace("...", "")) for shape, term in zip(shapes, terms)]
     inputs = [*map(_labels, terms, spare)]
-    for t, term, labels in zip(tensors, terms, inputs):
-        if len(labels) != t.ndim:
-            raise ShapeError(f"einsum: {term!r} needs one index for each size in shape {tuple(t.shape)}.")
+    for shape, term, labels in zip(shapes, terms, inputs):
+        if len(labels) != len(shape):
+            raise ShapeError(f"einsum: {term!r} needs one index for each size in shape {tuple(shape)}.")
     once = "".join(sorted(c for c in left if c.isalpha() and left.count(c) == 1))
     output = _labels(right if arrow else "..." + once, max(spare))
     if len(set(output)) != len(output) or set(output).difference(*inputs):
         raise RuntimeError(f"einsum: each index after the arrow in {equation!r} must be an input's, once.")
+    _check_sizes(shapes, inputs)
     return inputs, output
 
 
@@ -58,13 +61,13 @@ def _labels(term: str, spare: int) -> Labels:
     return [*before, *(f"...{i}" for i in range(spare if dots else 0, 0, -1)), *after]
 
 
-def _check_sizes(tensors: list[Tensor], inputs: list[Labels]) -> None:
+def _check_sizes(shapes: Sequence[Shape], inputs: list[Labels]) -> None:
     sizes: dict[str, int] = {}
-    for t, labels in zip(tensors, inputs):
-        for label, n in zip(labels, t.shape):
-            if n != t.shape[labels.index(label)] or (n != 1 and sizes.setdefault(label, n) != n):
+    for shape, labels in zip(shapes, inputs):
+        for label, n in zip(labels, shape):
+            if n != shape[labels.index(label)] or (n != 1 and sizes.setdefault(label, n) != n):
                 advice = f"The index {label[:3]!r} must have the same size wherever it stands."
-                raise mismatch("einsum", [t.shape for t in tensors], advice)
+                raise mismatch("einsum", shapes, advice)
 
 
 def _diagonal(x: Tensor, labels: Labels) -> tuple[Tensor, Labels]:
@@ -81,7 +84,7 @@ def _sum_out(x: Tensor, labels: Labels, needed: set[str]) -> tuple[Tensor, Label
 
 
 def _contract(a: Tensor, of_a: Labels, b: Tensor, of_b: Labels, needed: set[str]) -> tuple[Tensor, Labels]:
-    """Two operands as one product: (batch, rows, inner) @ (batch, inner, columns)."""
+    """Two operands as one product: (*batch, rows, inner) @ (*batch, inner, columns)."""
     # An axis of size 1 broadcasts, so against a longer one it can be summed away first.
     in_a, in_b = dict(zip(of_a, a.shape)), dict(zip(of_b, b.shape))
     shared = {i for i in of_a if in_a[i] == in_b.get(i)}
@@ -89,13 +92,21 @@ def _contract(a: Tensor, of_a: Labels, b: Tensor, of_b: Labels, needed: set[str]
     b, of_b = _sum_out(b, of_b, shared | (needed - set(of_a)))
     batch, inner = sorted(shared & needed), sorted(shared - needed)
     rows, columns = [i for i in of_a if i not in shared], [i for i in of_b if i not in shared]
-    left, right = _grouped(a, of_a, batch, rows, inner), _grouped(b, of_b, batch, inner, columns)
+    each = [[i] for i in batch]
+    left, right = _grouped(a, of_a, *each, rows, inner), _grouped(b, of_b, *each, inner, columns)
     product = left @ right if inner else left * right
-    return product.reshape([*map(in_a.get, batch + rows), *map(in_b.get, columns)]), batch + rows + columns
+    return _shaped(
+        product, (*[in_a[i] for i in batch + rows], *[in_b[i] for i in columns])
+    ), batch + rows + columns
 
 
 def _grouped(x: Tensor, labels: Labels, *groups: Labels) -> Tensor:
     """x with one axis for each group of indices."""
     axes = [[*map(labels.index, group)] for group in groups]
-    ordered = x.permute([d for group in axes for d in group])
-    return ordered.reshape([math.prod(x.shape[d] for d in group) for group in axes])
+    order, shape = [d for group in axes for d in group], x.array.shape
+    ordered = x if order == sorted(order) else x.permute(order)
+    return _shaped(ordered, tuple([math.prod([shape[d] for d in group]) for group in axes]))
+
+
+def _shaped(x: Tensor, shape: Shape) -> Tensor:
+    return x if x.array.shape == shape else x.reshape(shape)

@@ -174,7 +174,9 @@ def walk(
             for edge in node.edges:
                 source, rule, saved = edge
                 if source in grads:
-                    result = rule(*_reads(node, grad, saved, rehearsal, create_graph)) if saved else rule(grad)
+                    result = (
+                        rule(*_reads(node, grad, saved, rehearsal, create_graph)) if saved else rule(grad)
+                    )
                     share = _fit(result, source)
                     so_far = grads[source]
                     grads[source] = total = share if so_far is None else so_far + share

@@ -1,5 +1,6 @@
 """The array functions that NumPy and CuPy can run alike. `cpu` and `cuda` override the rest."""
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -78,15 +79,10 @@ class Backend:
         return x.transpose(axes)
 
     def windows(self, x: Array, size: Shape, stride: Shape, dilation: Shape) -> Array:
-        lead = x.ndim - len(size)
-        counts = [
-            (n - d * (k - 1) - 1) // s + 1 for n, k, s, d in zip(x.shape[lead:], size, stride, dilation)
-        ]
-        between = [step * s for step, s in zip(x.strides[lead:], stride)]
-        within = [step * d for step, d in zip(x.strides[lead:], dilation)]
-        return self.lib.lib.stride_tricks.as_strided(
-            x, shape=(*x.shape[:lead], *counts, *size), strides=(*x.strides[:lead], *between, *within)
-        )
+        return self.strided(x, *_window_layout(x.shape, x.strides, size, stride, dilation))
+
+    def strided(self, x: Array, shape: Shape, strides: Shape) -> Array:
+        return self.lib.lib.stride_tricks.as_strided(x, shape=shape, strides=strides)
 
     # Gathering and writing
 
@@ -136,6 +132,17 @@ class Backend:
 
     def integers(self, generator: Generator, low: int, high: int, shape: Shape, _: devices.device) -> Array:
         return self.stream(generator).integers(low, high, size=shape, dtype=INT64)
+
+
+@functools.lru_cache(maxsize=256)
+def _window_layout(
+    shape: Shape, strides: Shape, size: Shape, stride: Shape, dilation: Shape
+) -> tuple[Shape, Shape]:
+    lead = len(shape) - len(size)
+    counts = [(n - d * (k - 1) - 1) // s + 1 for n, k, s, d in zip(shape[lead:], size, stride, dilation)]
+    between = [step * s for step, s in zip(strides[lead:], stride)]
+    within = [step * d for step, d in zip(strides[lead:], dilation)]
+    return (*shape[:lead], *counts, *size), (*strides[:lead], *between, *within)
 
 
 def in_c_order(x: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -107,6 +108,38 @@ def clips_faster(x: Array, bound: Array) -> bool:
     return bool(bound.shape == () and x.size > 4 * _SMALL and x.dtype.kind == "f")
 
 
+def _extreme(pick: Any, find: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
+    sizes = around(x.shape, axes, keepdims)
+    if sizes and sizes[2] == 1 < sizes[0] and sizes[1] > 1:
+        before, along, _, shape = sizes
+        if before > 2 * _SHORT and along <= _SHORT // 2:
+            return pick.reduce(x.reshape(before, along).T.copy(), 0).reshape(shape)
+        if x.flags.c_contiguous:  # NumPy finds a row's extreme in a third of the time that it takes to reduce
+            return x.take(find(x.reshape(before, along), 1) + _row_starts(before, along)).reshape(shape)
+    return in_c_order(pick.reduce(x, axes, None, None, keepdims))
+
+
+@functools.lru_cache(maxsize=16)
+def _row_starts(rows: int, length: int) -> Array:
+    return np.arange(0, rows * length, length)
+
+
+def _running_sums(x: Array) -> Array | None:
+    """`cumsum` along the last axis: in each block by a product with a triangle, and then from block to block.
+
+    It is None if a sum is not finite, since 0 · ∞ would then spoil the sums before it.
+    """
+    *lead, length = x.shape
+    block = 32
+    whole = x if length % block == 0 else np.concatenate([x, np.zeros((*lead, -length % block), x.dtype)], -1)
+    sums = (whole.reshape(-1, block) @ np.tri(block, dtype=x.dtype).T).reshape(*lead, -1, block)
+    carried = sums[..., -1].cumsum(-1)
+    if not np.isfinite(carried[..., -1]).all():
+        return None
+    sums[..., 1:, :] += carried[..., :-1, None]
+    return in_c_order(sums.reshape(whole.shape)[..., :length])
+
+
 class Cpu(Backend):
     """Runs on NumPy and its threaded BLAS."""
 
@@ -123,7 +156,16 @@ class Cpu(Backend):
             total *= square
         total += ERF_POLYNOMIAL[0]
         total *= near
-        return np.tanh(total).astype(x.dtype, copy=False)
+        return np.tanh(total, total if total.ndim else None).astype(x.dtype, copy=False)
+
+    def copy(self, x: Array) -> Array:
+        if x.size < _FEW or x.ndim != 2 or x.strides[1] % 1024 or not x.flags.fnc:
+            return x.copy()
+        # Elements this far apart compete for the same lines of the cache, so a transpose goes in strips.
+        out = np.empty(x.shape, x.dtype)
+        for start in range(0, x.shape[1], 16):
+            out[:, start : start + 16] = x[:, start : start + 16]
+        return out
 
     def maximum(self, a: Array, b: Array, out: Array = None) -> Array:
         if a.size > _SMALL and clips_faster(a, b):
@@ -147,7 +189,7 @@ class Cpu(Backend):
         if mask.size < 8 * _SMALL:
             return np.where(mask, a, b)
         bits_a, bits_b = a.view(_BITS[a.dtype]), b.view(_BITS[b.dtype])
-        chosen = np.multiply(bits_a ^ bits_b, mask.view(np.int8))
+        chosen = (bits_a ^ bits_b) * mask.astype(bits_a.dtype)
         chosen ^= bits_b
         return chosen.view(a.dtype)
 
@@ -165,17 +207,21 @@ class Cpu(Backend):
         return in_c_order(_add_up(x, axes, None, None, keepdims))
 
     def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
-        return self._extreme(np.maximum, x, axes, keepdims)
+        return _extreme(np.maximum, np.ndarray.argmax, x, axes, keepdims)
 
     def min(self, x: Array, axes: Shape, keepdims: bool) -> Array:
-        return self._extreme(np.minimum, x, axes, keepdims)
+        return _extreme(np.minimum, np.ndarray.argmin, x, axes, keepdims)
 
-    def _extreme(self, pick: Any, x: Array, axes: Shape, keepdims: bool) -> Array:
-        if x.size > 64 and (sizes := around(x.shape, axes, keepdims)):
-            before, along, after, shape = sizes
-            if reduces_by_columns(before, along, after):
-                return pick.reduce(x.reshape(before, along).T.copy(), 0).reshape(shape)
-        return in_c_order(pick.reduce(x, axes, None, None, keepdims))
+    def cumsum(self, x: Array, axis: int) -> Array:
+        if x.size < _FEW or x.dtype.char not in "fd":
+            return super().cumsum(x, axis)
+        if math.prod(x.shape[axis + 1 :]) >= 4 * _SHORT:  # NumPy would go down one column at a time
+            total = x.copy()
+            for above, row in itertools.pairwise(np.moveaxis(total, axis, 0)):
+                row += above
+            return total
+        total = _running_sums(x) if axis == x.ndim - 1 and x.shape[axis] >= _SHORT else None
+        return super().cumsum(x, axis) if total is None else total
 
     def top(self, x: Array, axis: int, k: int, largest: bool) -> Array:
         if x.dtype.kind == "f" and x.size > _SMALL and 0 < k <= min(x.shape[axis] // 8, 64):
@@ -193,9 +239,16 @@ class Cpu(Backend):
         return super().top(x, axis, k, largest)
 
     def full(self, shape: Shape, value: Array, _: devices.device) -> Array:
+        if not value and math.copysign(1, value) > 0:
+            return np.zeros(shape, value.dtype)
         array = np.empty(shape, value.dtype)
         array.fill(value)
         return array
+
+    def strided(self, x: Array, shape: Shape, strides: Shape) -> Array:
+        if x.flags.c_contiguous and x.size:  # in a fifth of the time of `as_strided`
+            return np.ndarray(shape, x.dtype, x, 0, strides)
+        return super().strided(x, shape, strides)
 
     def take(self, x: Array, *index: Any) -> Array:
         if len(index) == 1 and x.flags.c_contiguous:

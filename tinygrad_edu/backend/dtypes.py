@@ -38,7 +38,7 @@ ALL = (float16, float32, float64, int8, int16, int32, int64, uint8, bool_)
 _PUBLIC = {t.dtype: t for t in ALL}
 
 INT64, BOOL = int64.dtype, bool_.dtype
-ZERO = {t.dtype: t.dtype.type(0) for t in ALL}  # looking a scalar up is quicker than making it
+ZERO, ONE = ({t.dtype: t.dtype.type(n) for t in ALL} for n in (0, 1))  # quicker to look up than to make
 default: NumpyDType = float32.dtype
 _RANK = {"b": 0, "u": 1, "i": 1, "f": 2}
 

@@ -21,7 +21,7 @@ def remembered(make: Callable[..., Array]) -> Callable[..., Array]:
 
     @functools.wraps(make)
     def get(like: Array, *settings: Any) -> Array:
-        if type(like) is not np.ndarray or routing.recorder():
+        if not routing.is_direct(like):
             return make(xp.device_of(like), *settings)
         place = place_for(*settings)
         if place:

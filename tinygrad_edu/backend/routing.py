@@ -58,6 +58,11 @@ def recorder() -> Recorder | None:
     return _detours.get(threading.get_ident()) if _detours else None
 
 
+def is_direct(x: Array) -> bool:
+    """Whether x is a NumPy array that no recording watches, so that NumPy may be called without `xp`."""
+    return type(x) is np.ndarray and not (_detours and recorder())
+
+
 def run(name: str, args: tuple[Any, ...], out: Array = None) -> Any:
     """Call an array function on the device of its arguments."""
     backend = _detours.get("cuda")

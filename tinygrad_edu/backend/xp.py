@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import Array, routing
-from tinygrad_edu.backend.cpu import within
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.backend.routing import (
     binary, copying, device_of, exact, function, moving, paired, reduction, unary,
@@ -132,11 +131,6 @@ def live(numbers: Callable[[], tuple[float, ...]], dtype: NumpyDType) -> list[Ar
         recorder("live", (numbers, dtype), None) if recorder else [*map(dtype.type, numbers())]
     )
     return scalars
-
-
-def surely_within(x: Array, low: int, high: int) -> bool:
-    """Whether low <= each < high, where that can be seen at once: not on the GPU, and not in a trace."""
-    return type(x) is np.ndarray and not routing.recorder() and within(x, low, high)
 
 
 SCALARS = frozenset(np.sctypeDict.values())

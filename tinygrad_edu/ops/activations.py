@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from tinygrad_edu.backend import Array, Shape, xp
-from tinygrad_edu.backend.dtypes import ZERO
+from tinygrad_edu.backend.dtypes import ONE, ZERO
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.arguments import axes, numpy_spelling
-from tinygrad_edu.ops.operands import floating
+from tinygrad_edu.ops.operands import floating, spare
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -28,8 +28,9 @@ class Activations:
     def sigmoid(self: Tensor) -> Tensor:
         """1 / (1 + exp(-x)), which squashes into (0, 1)."""
         x = floating(self)
-        one = x.array.dtype.type(1)
-        value = xp.divide(one, xp.add(one, xp.exp(xp.negative(x.array))))
+        one, minus_x = ONE[x.array.dtype], xp.negative(x.array)
+        out = spare(minus_x)
+        value = xp.divide(one, xp.add(one, xp.exp(minus_x, out), out), out)
         return record("sigmoid", value, (x, lambda g, y: g * (y * (1 - y)), OUTPUT))
 
     @numpy_spelling
@@ -37,7 +38,7 @@ class Activations:
         """Turn scores into probabilities that sum to 1 along `dim`."""
         x, along = _scores("softmax", self, dim, dtype)
         z = shifted(x.array, along)
-        out = z if along else None
+        out = spare(z)
         e = xp.exp(z, out)
         return record("softmax", xp.divide(e, xp.sum(e, along, True), out),
                       (x, lambda g, y: y * (g - (g * y).sum(dim, True)), OUTPUT))  # fmt: skip
@@ -48,7 +49,7 @@ class Activations:
         x, along = _scores("log_softmax", self, dim, dtype)
         z = shifted(x.array, along)
         total = xp.sum(xp.exp(z), along, True)
-        return record("log_softmax", xp.subtract(z, xp.log(total), z if along else None),
+        return record("log_softmax", xp.subtract(z, xp.log(total), spare(z)),
                       (x, lambda g, y: g - y.exp() * g.sum(dim, True), OUTPUT))  # fmt: skip
 
 

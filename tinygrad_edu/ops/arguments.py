@@ -50,6 +50,12 @@ def sizes(given: Sequence[Any]) -> Shape:
         ) from None
 
 
+@functools.lru_cache(maxsize=1024)
+def broadcasts_to(small: Shape, shape: Shape) -> bool:
+    """Whether a tensor of shape `small` can be stretched to `shape`."""
+    return len(small) <= len(shape) and all(n in (1, room) for n, room in zip(small[::-1], shape[::-1]))
+
+
 def numpy_spelling(op: F) -> F:
     """Let an op take `axis=` and `keepdims=` for `dim=` and `keepdim=`, and its tensor as `input=`."""
 

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend import Array, composites, xp
 from tinygrad_edu.backend.dtypes import BOOL, ZERO
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import mode, record
-from tinygrad_edu.ops.operands import OPERANDS, Operand
+from tinygrad_edu.ops.operands import NUMBERS, OPERANDS, Operand, scalar
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -142,6 +142,9 @@ class Comparisons:
         if min is None and max is None:
             raise RuntimeError("clamp needs at least one of min and max.")
         x = self
+        if isinstance(min, NUMBERS) and isinstance(max, NUMBERS) and x.array.dtype.kind == "f":
+            value = composites.clip(x.array, scalar(min, x.array.dtype), scalar(max, x.array.dtype))
+            return record("clamp", value, (x, lambda g, x: g._keep((x >= min) & (x <= max)), x))
         if min is not None:
             a, b = x._pair(min)
             x = record("clamp_min", xp.maximum(a.array, b.array),

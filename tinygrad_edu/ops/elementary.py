@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend.dtypes import ZERO, int8
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.operands import floating
 
@@ -84,8 +85,8 @@ class Elementary:
     def sign(self: Tensor) -> Tensor:
         """-1, 0 or 1, by the sign of each element. NaN gives 0."""
         x = self.array
-        signs = xp.copy(x) if x.dtype.kind == "b" else xp.keep(xp.sign(x), xp.equal(x, x))
-        return record("sign", signs, (self, lambda g: g._filled(0)))
+        above, below = (xp.astype(is_(x, ZERO[x.dtype]), int8.dtype) for is_ in (xp.greater, xp.less))
+        return record("sign", xp.astype(xp.subtract(above, below), x.dtype), (self, lambda g: g._filled(0)))
 
     def floor(self: Tensor) -> Tensor:
         """Round down."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.ops.arguments import broadcasts_to
 from tinygrad_edu.ops.operands import NUMBERS, Operand, scalar
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class InPlace:
     ) -> Tensor:
         """`_update` for + - * /, with no temporary where the graph is not involved."""
         a, b = self._pair(other)
-        same = a is self and b.array.shape in ((), self.array.shape)
+        same = a is self and broadcasts_to(b.array.shape, self.array.shape)
         if (
             not same
             or mode.on_op

@@ -101,7 +101,9 @@ def rows(x: Tensor) -> Tensor:
 
 def transposed_times(a: Tensor, b: Tensor) -> Tensor:
     """aᵀ @ b, where a and b are all the rows of two batches. This is the gradient of every weight."""
-    left, right = (a.array, b.array) if a.array.ndim == 2 else (rows(a.detach()).array, rows(b.detach()).array)
+    left, right = (
+        (a.array, b.array) if a.array.ndim == 2 else (rows(a.detach()).array, rows(b.detach()).array)
+    )
     return record("transposed_times", xp.matmul(xp.transpose(left, (1, 0)), right),
                   (a, lambda g, b: b @ g.T, b),
                   (b, lambda g, a: a @ g, a))  # fmt: skip
@@ -122,7 +124,8 @@ def product(a: Array, b: Array, op: str = "matmul") -> Array:
     if a.ndim > 2 and b.ndim == 2:  # one large product is faster than a batch of small ones
         tall = xp.reshape(a, (math.prod(a.shape[:-1]), inner))
         return xp.reshape(xp.matmul(tall, b), (*a.shape[:-1], b.shape[1]))
-    if b.ndim > 2 and any(m != n and 1 not in (m, n) for m, n in zip(a.shape[-3::-1], b.shape[-3::-1])):
+    batches = zip(a.shape[-3::-1], b.shape[-3::-1])
+    if a.shape[:-2] != b.shape[:-2] and any(m != n and 1 not in (m, n) for m, n in batches):
         raise mismatch(op, [a.shape, b.shape], "The sizes before the last two must broadcast.")
     return xp.matmul(a, b)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from tinygrad_edu.backend import devices, dtypes, positions, xp
+from tinygrad_edu.backend import Array, devices, dtypes, positions, xp
 from tinygrad_edu.backend.cpu import QUIET
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.graph import mode
@@ -38,6 +38,11 @@ def floating(x: Tensor) -> Tensor:
         return x if x.array.dtype.kind == "f" else x._cast(dtypes.default)
     except AttributeError:
         raise not_a_tensor(x) from None
+
+
+def spare(array: Array) -> Array | None:
+    """An op's own temporary as the `out` of its next steps, which keeps them in the cache. A scalar is none."""
+    return array if array.ndim else None
 
 
 class Operands:

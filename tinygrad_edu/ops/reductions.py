@@ -6,7 +6,7 @@ import functools
 import math
 from typing import TYPE_CHECKING, Any
 
-from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.backend import Array, Shape, composites, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.ops.arguments import Dims, axes, axis, numpy_spelling, sizes
@@ -39,10 +39,10 @@ class Reductions:
     def mean(self: Tensor, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
         """The average along `dim`, or of everything."""
         x = _floats("mean", self if dtype is None else self.to(dtype))
-        if x.array.dtype == "float16":  # the sum or the count could overflow
+        if x.array.itemsize == 2:  # the sum or the count could overflow
             return x.float().mean(dim, keepdim).half()
         shape, along = x.array.shape, axes(dim, x.array.ndim)
-        n = math.prod([shape[i] for i in along])
+        n = count(shape, along)
         return record("mean", xp.divide(xp.sum(x.array, along, keepdim), x.array.dtype.type(n)),
                       (x, lambda g: spread(g / n, shape, along)))  # fmt: skip
 
@@ -59,12 +59,12 @@ class Reductions:
         if isinstance(dim, bool):
             return self.var(None, dim, keepdim)
         x = _floats("var", self)
-        if x.array.dtype == "float16":
+        if x.array.itemsize == 2:
             return x.float().var(dim, unbiased, keepdim, correction=correction).half()
         shape, along = x.array.shape, axes(dim, x.array.ndim)
-        n = max(0, math.prod([shape[i] for i in along]) - (unbiased if correction is None else correction))
-        gaps = x - x.mean(along, True)
-        squares = xp.sum(xp.multiply(gaps.array, gaps.array), along, keepdim)
+        n = max(0, count(shape, along) - (unbiased if correction is None else correction))
+        gaps = _centered(x, along)
+        squares = composites.sum_of_products(gaps.array, gaps.array, along, keepdim)
         return record("var", xp.divide(squares, x.array.dtype.type(n)),
                       (x, lambda g, gaps: line_up(g * 2 / n, shape, along) * gaps, gaps))  # fmt: skip
 
@@ -85,7 +85,7 @@ class Reductions:
         """The p-norm of the elements along `dim`, or of all: by default the Euclidean length."""
         x = _floats("norm", self)
         if p in (2, "fro", None):
-            return _root((x * x).sum(dim, keepdim), 2)
+            return _length(x, axes(dim, x.array.ndim), keepdim)
         if not isinstance(p, int | float):
             raise RuntimeError(f"norm takes a number or 'fro' for p, not {p!r}.")
         if math.isinf(p):
@@ -162,6 +162,12 @@ def _broadcast_axes(shape: Shape, small: Shape) -> tuple[Shape, bool]:
     return along, len(along) > extra
 
 
+@functools.lru_cache(maxsize=1024)
+def count(shape: Shape, along: Shape) -> int:
+    """How many elements go into each result of a reduction."""
+    return math.prod([shape[i] for i in along])
+
+
 def line_up(reduced: Tensor, shape: Shape, along: Shape) -> Tensor:
     """Give a reduced tensor back its lost axes, with size 1, so that it broadcasts against the original."""
     if reduced.array.ndim in (0, len(shape)):
@@ -178,6 +184,22 @@ def _floats(op: str, x: Tensor) -> Tensor:
     if x.array.dtype.kind != "f":
         raise RuntimeError(f"{op} needs a floating-point tensor, not {x.dtype}. Write x.float().{op}().")
     return x
+
+
+def _centered(x: Tensor, along: Shape) -> Tensor:
+    """Each element's gap from the mean."""
+    mean = xp.divide(xp.sum(x.array, along, True), x.array.dtype.type(count(x.array.shape, along)))
+    return record("center", xp.subtract(x.array, mean), (x, lambda g: _centered(g, along)))
+
+
+def _length(x: Tensor, along: Shape, keepdim: bool) -> Tensor:
+    """The Euclidean norm. Its slope is x / length, and 0 at a length of 0."""
+
+    def rule(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        return line_up((g / (y + (y == 0)))._keep(y), x.array.shape, along) * x
+
+    squares = composites.sum_of_products(x.array, x.array, along, keepdim)
+    return record("norm", xp.sqrt(squares), (x, rule, x, OUTPUT))
 
 
 def _root(x: Tensor, p: float) -> Tensor:

@@ -154,18 +154,23 @@ class Views:
         if self._view is None:
             return self._adopt(new._node())
         base, shape = self._view.base, self.array.shape
+        in_order = base.array.flags.c_contiguous
         steps = [(view.op, view.pick, view.rule) for _, view in self._view.lineage(self)]
-
-        def to_old(g: Tensor) -> Tensor:
-            written = g._filled(1, shape)  # the views' own rules carry these ones back to the base
-            for _, _, rule in reversed(steps):
-                written = rule(written)
-            return g._keep(written == 0)
 
         def to_new(g: Tensor) -> Tensor:
             for op, pick, rule in steps:
                 g = g._as_view(op, pick, rule)
             return g
+
+        def to_old(g: Tensor) -> Tensor:
+            if in_order:  # then a copy of g has the same views as the base
+                g = g.clone()
+                to_new(g).zero_()
+                return g
+            written = g._filled(1, shape)  # the views' own rules carry these ones back to the base
+            for _, _, rule in reversed(steps):
+                written = rule(written)
+            return g._keep(written == 0)
 
         return base._adopt(connect("write", base, [(base, to_old), (new, to_new)]))
 

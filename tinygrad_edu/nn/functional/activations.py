@@ -4,10 +4,11 @@ import math
 import warnings
 from typing import Any
 
-from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend import Array, composites, xp
+from tinygrad_edu.backend.dtypes import ZERO
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.nn.functional.arguments import checked, floats
-from tinygrad_edu.ops.operands import scalar
+from tinygrad_edu.ops.operands import scalar, spare
 from tinygrad_edu.tensor import Tensor
 
 _CUBIC = 0.044715
@@ -24,7 +25,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     if inplace:
         return input._update(relu6)
     x = checked("relu6", input).array
-    return record("relu6", xp.minimum(xp.maximum(x, x.dtype.type(0)), x.dtype.type(6)),
+    return record("relu6", composites.clip(x, ZERO[x.dtype], x.dtype.type(6)),
                   (input, lambda g, x: g._keep(~((x <= 0) | (x >= 6))), input))  # fmt: skip
 
 
@@ -33,10 +34,13 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     if inplace:
         return input._update(leaky_relu, negative_slope)
     x = floats("leaky_relu", input).array
-    slope = xp.where(xp.greater(x, x.dtype.type(0)), x.dtype.type(1), scalar(negative_slope, x.dtype))
-    return record(
-        "leaky_relu", xp.multiply(x, slope), (input, lambda g, slope: g * slope, input._wrap(slope))
-    )
+    leak = xp.multiply(x, scalar(negative_slope, x.dtype))
+    if 0 < negative_slope < 1:
+        value = xp.maximum(x, leak, spare(leak))
+    else:
+        value = xp.where(xp.greater(x, ZERO[x.dtype]), x, leak)
+    return record("leaky_relu", value,
+                  (input, lambda g, x: g * x._operand(1).where(x > 0, negative_slope), input))  # fmt: skip
 
 
 def tanh(input: Tensor) -> Tensor:
@@ -69,7 +73,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     else:
         cubic = xp.multiply(xp.multiply(x.array, x.array), number(_ROOT_2_OVER_PI * _CUBIC))
         odd, density = xp.tanh(xp.multiply(xp.add(cubic, number(_ROOT_2_OVER_PI)), x.array)), _tanh_density
-    out = odd if odd.ndim else None
+    out = spare(odd)
     cdf = xp.multiply(xp.add(odd, number(1), out=out), number(0.5), out=out)
     gate = record("normal_cdf", cdf, (x, lambda g, x, cdf: g * density(x, cdf), x, OUTPUT))
     return record("gelu", xp.multiply(x.array, cdf),
@@ -102,7 +106,9 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 def log_one_plus_exp(z: Array) -> Array:
     """log(1 + exp(z)) as max(z, 0) + log(1 + exp(-|z|)), which cannot overflow."""
-    return xp.add(xp.maximum(z, z.dtype.type(0)), xp.log1p(xp.exp(xp.negative(xp.absolute(z)))))
+    size = xp.absolute(z)
+    out = spare(size)
+    return xp.add(xp.log1p(xp.exp(xp.negative(size, out), out), out), xp.maximum(z, ZERO[z.dtype]), out)
 
 
 def softmax(input: Tensor, dim: int | None = None, *, dtype: Any = None) -> Tensor:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
-from tinygrad_edu.backend import Shape, dtypes
+from tinygrad_edu.backend import dtypes
 from tinygrad_edu.ops.arguments import sizes
 from tinygrad_edu.ops.operands import AnyTensor
 from tinygrad_edu.tensor import Tensor
@@ -15,7 +15,9 @@ Pair: TypeAlias = int | Sequence[int]
 
 def pair(value: Pair, name: str, least: int) -> tuple[int, int]:
     """The numbers for height and width."""
-    given = (value,) if type(value) is int else sizes(value if type(value) is tuple else (value,))
+    if type(value) is int and value >= least:
+        return value, value
+    given = sizes(value if type(value) is tuple else (value,))
     if len(given) not in (1, 2) or min(given) < least:
         raise RuntimeError(f"{name} must be one or two integers of at least {least}, not {value}.")
     return given[0], given[-1]
@@ -48,8 +50,3 @@ def one_dtype(op: str, *tensors: Any) -> Sequence[Any]:
     floats(op, tensors[0])
     dtype = functools.reduce(dtypes.promote, [checked(op, t).array.dtype for t in tensors if t is not None])
     return [None if t is None else t._cast(dtype) for t in tensors]
-
-
-def broadcasts_to(small: Shape, shape: Shape) -> bool:
-    """Whether a tensor of shape `small` can be stretched to `shape`."""
-    return len(small) <= len(shape) and all(n in (1, room) for n, room in zip(small[::-1], shape[::-1]))

@@ -3,11 +3,12 @@
 import math
 from typing import Any
 
-from tinygrad_edu.backend import xp
+from tinygrad_edu.backend import Array, positions, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import record
-from tinygrad_edu.nn.functional.arguments import broadcasts_to, checked, floats, one_dtype
+from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.nn.functional.noise import dropout
+from tinygrad_edu.ops.arguments import broadcasts_to
 from tinygrad_edu.ops.linalg import product
 from tinygrad_edu.ops.operands import scalar
 from tinygrad_edu.tensor import Tensor
@@ -32,7 +33,7 @@ def scaled_dot_product_attention(
     evaluation too, so pass 0 there. With `enable_gqa`, groups of query heads share a key and value head.
     """
     op = "scaled_dot_product_attention"
-    q, k, v = (floats(op, t).array.shape for t in (query, key, value))
+    q, k, v = floats(op, query).array.shape, floats(op, key).array.shape, floats(op, value).array.shape
     if min(len(q), len(k), len(v)) < 2 or q[-1] != k[-1] or k[-2] != v[-2]:
         raise mismatch(
             op, [q, k, v], "Query, key and value must be (..., L, E), (..., S, E) and (..., S, V)."
@@ -48,13 +49,15 @@ def scaled_dot_product_attention(
     query, key = one_dtype(op, query, key)
     bias = sees_any = None
     if is_causal:
-        bias = _hiding(query._positions(k[-2]) > query._positions(q[-2], 0, 2), query)
+        bias = _hiding(positions.triangle(query.array, q[-2], k[-2], 1, False), query)
     elif attn_mask is not None:
         if checked(op, attn_mask).array.dtype.kind not in "bf":
             raise RuntimeError(
                 f"{op} needs a boolean or float attn_mask, not {attn_mask.dtype}. Call .bool()."
             )
-        bias = attn_mask.to(query.dtype) if attn_mask.is_floating_point() else _hiding(~attn_mask, query)
+        bias = (
+            attn_mask.to(query.dtype) if attn_mask.is_floating_point() else _hiding((~attn_mask).array, query)
+        )
         sees_any = (bias != -math.inf).any(-1, True)
         bias = bias._keep(sees_any)  # the softmax of a row of -inf would be NaN
     scores = _scores(op, query, key, 1 / math.sqrt(q[-1] or 1) if scale is None else scale, bias)
@@ -80,6 +83,6 @@ def _scores(op: str, query: Tensor, key: Tensor, scale: float, bias: Tensor | No
     return record("attention_scores", scores, *edges)
 
 
-def _hiding(hidden: Tensor, like: Tensor) -> Tensor:
+def _hiding(hidden: Array, like: Tensor) -> Tensor:
     """What to add to the scores, so that the hidden ones get a weight of 0."""
-    return like._wrap(xp.keep(like.array.dtype.type(-math.inf), hidden.array))
+    return like._wrap(xp.keep(like.array.dtype.type(-math.inf), hidden))

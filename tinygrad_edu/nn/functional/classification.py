@@ -1,6 +1,6 @@
 """Losses for choosing one class among several. The classes lie along dimension 1, or 0 with no batch."""
 
-from tinygrad_edu.backend import Array, dtypes, positions, xp
+from tinygrad_edu.backend import Array, composites, dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import OUTPUT, mode, record
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
@@ -119,7 +119,7 @@ def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
         and labels.dtype is dtypes.INT64
         and scores.itemsize > 2  # in float16 an even share could round to 0
         and not 0 <= ignore_index < shape[1]
-        and xp.surely_within(labels, 0, shape[1])
+        and composites.surely_within(labels, 0, shape[1])
     )
 
 
@@ -129,7 +129,9 @@ def _pick(scores: Array, less: Array, at: Array) -> Array:
 
 
 def _negated(picked: Array, reduction: str, count: Array = None) -> Array:
-    return xp.subtract(picked.dtype.type(0), reduced(picked, reduction, count))  # negating 0 would give -0
+    return xp.subtract(
+        dtypes.ZERO[picked.dtype], reduced(picked, reduction, count)
+    )  # negating 0 would give -0
 
 
 def _error(x: Tensor, p: Array, at: Array) -> Tensor:

@@ -9,8 +9,9 @@ from tinygrad_edu.backend import xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.nn.functional.activations import log_one_plus_exp
-from tinygrad_edu.nn.functional.arguments import broadcasts_to, checked, one_dtype
+from tinygrad_edu.nn.functional.arguments import checked, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share
+from tinygrad_edu.ops.arguments import broadcasts_to
 from tinygrad_edu.tensor import Tensor
 
 

@@ -1,14 +1,14 @@
 """Batch norm and layer norm. Both give x mean 0 and variance 1, and differ in the axes that they use."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from tinygrad_edu.backend import Array, Shape, dtypes, xp
+from tinygrad_edu.backend import Array, Shape, composites, dtypes, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import mode, record
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.ops.arguments import sizes
+from tinygrad_edu.ops.reductions import count
 from tinygrad_edu.tensor import Tensor
 
 
@@ -68,7 +68,7 @@ def batch_norm(
         return _like(
             input, _normalize(op, x, xp.subtract(x.array, mean), variance, eps, None, w, b, channels)
         )
-    n = math.prod(shape[i] for i in along)
+    n = count(shape, along)
     if n == 1:
         raise ShapeError(
             f"{op}: Expected more than 1 value per channel when training, but got shape {shape}, which has "
@@ -100,7 +100,7 @@ def _normalize(
     `along` are the axes of x that the statistics came from, or None if they are constants.
     """
     number = gaps.dtype.type
-    scale = x._wrap(xp.divide(number(1), xp.sqrt(xp.add(variance, number(eps)))))
+    scale = x._wrap(xp.divide(dtypes.ONE[gaps.dtype], xp.sqrt(xp.add(variance, number(eps)))))
     unit = x._wrap(xp.multiply(gaps, scale.array, out=gaps))
     y = xp.copy(gaps) if w is None else xp.multiply(gaps, xp.reshape(w.array, layout))
     if b is not None:
@@ -117,26 +117,28 @@ def _normalize(
 
     def to_input(g: Tensor, x: Tensor, unit: Tensor, scale: Tensor, w: Tensor | None = None) -> Tensor:
         unit, scale = in_graph(x, unit, scale)
-        if w is not None:
-            g = g * _laid_out(w, layout)
+        if w is not None and op == "layer_norm":
+            g = g * w
+        elif w is not None:  # a channel has one weight, which can wait to the end
+            scale = scale * _laid_out(w, layout)
         if along is None:
             return g * scale
         # x also moves the mean and the variance, which takes out the parts of g along 1 and along `unit`.
-        return (g - _mean(g, along) - unit * _mean(g * unit, along)) * scale
+        n = -count(g.array.shape, along)
+        return (unit * (_total(g, unit, along) / n)).add_(g).add_(_total(g, None, along) / n).mul_(scale)
+
+    # The axes along which one weight serves many elements.
+    shared = tuple(range(y.ndim - len(layout))) if op == "layer_norm" else (0, *range(2, y.ndim))
+    features = layout if op == "layer_norm" else layout[:1]
 
     def to_weight(g: Tensor, x: Tensor, unit: Tensor, scale: Tensor) -> Tensor:
-        return to_bias(g * in_graph(x, unit, scale)[0])
-
-    def to_bias(g: Tensor) -> Tensor:
-        if op == "layer_norm" or len(layout) == 1:
-            return g  # the walk sums over the leading axes
-        return g.sum(0).sum(tuple(range(1, len(layout))))
+        return _total(g, in_graph(x, unit, scale)[0], shared, features)
 
     edges: list[tuple[Any, ...]] = [(x, to_input, x, unit, scale, *([] if w is None else [w]))]
     if w is not None:
         edges.append((w, to_weight, x, unit, scale))
     if b is not None:
-        edges.append((b, to_bias))
+        edges.append((b, lambda g: _total(g, None, shared, features)))
     return record(op, y, *edges)
 
 
@@ -150,25 +152,29 @@ def _laid_out(w: Tensor, layout: Shape) -> Tensor:
 
 def _moments(x: Array, along: Shape) -> tuple[Array, Array, Array]:
     """The mean, each element's gap from it, and the variance."""
-    mean = _average(x, along)
+    n = x.dtype.type(count(x.shape, along))
+    mean = xp.divide(_sum(x, None, along), n)
     gaps = xp.subtract(x, mean)
-    return mean, gaps, _average(xp.multiply(gaps, gaps), along)
+    return mean, gaps, xp.divide(_sum(gaps, gaps, along), n)
 
 
-def _average(x: Array, along: Shape) -> Array:
-    count = x.dtype.type(math.prod([x.shape[i] for i in along]))
+def _sum(a: Array, b: Array | None, along: Shape) -> Array:
+    """The sum of a, or of a · b, with a size of 1 for each axis that it runs along."""
     if along[:2] == (0, 2):  # sums over neighbouring axes are the fast ones
-        x, along = xp.sum(x, (0,), True), along[1:]
-    return xp.divide(xp.sum(x, along, True), count)
+        return xp.sum(_sum(a, b, (0,)), along[1:], True)
+    return xp.sum(a, along, True) if b is None else composites.sum_of_products(a, b, along, True)
 
 
-def _mean(x: Tensor, along: Shape) -> Tensor:
-    shape = x.array.shape
-    return record(
-        "mean",
-        _average(x.array, along),
-        (x, lambda g: (g / math.prod(shape[i] for i in along)).expand(shape)),
-    )
+def _total(a: Tensor, b: Tensor | None, along: Shape, shape: Shape | None = None) -> Tensor:
+    """`_sum` as an op, reshaped if `shape` is given."""
+    total, whole = _sum(a.array, None if b is None else b.array, along), a.array.shape
+    kept = total.shape
+    value = total if shape is None else xp.reshape(total, shape)
+    if b is None:
+        return record("sum", value, (a, lambda g: g.reshape(kept).expand(whole)))
+    return record("sum_of_products", value,
+                  (a, lambda g, b: g.reshape(kept) * b, b),
+                  (b, lambda g, a: g.reshape(kept) * a, a))  # fmt: skip
 
 
 def _check_features(op: str, shape: Shape, features: Shape, **given: Tensor | None) -> None:

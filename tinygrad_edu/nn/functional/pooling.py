@@ -1,5 +1,6 @@
 """Pooling: the largest or the mean of each window."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -7,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.backend import Array, Shape, devices, xp
+from tinygrad_edu.backend.positions import remembered
 from tinygrad_edu.graph import mode, record
 from tinygrad_edu.nn.functional.arguments import Pair, floats, pair
 from tinygrad_edu.nn.functional.windows import Slide, add_into, check_fit, image_shape, padded
@@ -40,8 +42,7 @@ def max_pool2d(
         return record("max_pool2d", largest, (input, None))
     # Of the elements that equal the largest (NaN beats every number), the one with the highest rank wins.
     count = taps.shape[0]
-    ranks = xp.subtract(np.int64(count), input._positions(count, 0, taps.ndim).array)
-    ranks = xp.astype(ranks, np.dtype(np.uint8 if count < 256 else np.int32))
+    ranks = _ranks(taps, count, taps.ndim)
     if return_indices or (down.padded, across.padded) != x.shape[-2:]:
         numbers = input._positions(down.length * across.length).array
         positions = _unfold(xp.reshape(numbers, (1,) * (x.ndim - 2) + x.shape[-2:]), down, across, -1)
@@ -93,6 +94,13 @@ def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None] |
     return _linear("adaptive_avg_pool2d", input, _bin_means, _spread_over_bins, shape[-2:], sizes)
 
 
+@remembered
+def _ranks(device: devices.device, count: int, ndim: int) -> Array:
+    """count, count - 1, ... 1, along the first of `ndim` axes."""
+    ranks = xp.reshape(xp.subtract(np.int64(count), xp.arange(count, device)), (count,) + (1,) * (ndim - 1))
+    return xp.astype(ranks, np.dtype(np.uint8 if count < 256 else np.int32))
+
+
 def _linear(
     op: str, x: Tensor, function: Callable[..., Array], transpose: Callable[..., Array], *settings: Any
 ) -> Tensor:
@@ -109,22 +117,28 @@ def _slides(
     padding: Pair,
     dilation: Pair,
     ceil_mode: bool,
-) -> list[Slide]:
-    shape, sizes = image_shape(op, input), pair(kernel_size, "kernel_size", 1)
+) -> tuple[Slide, ...]:
+    sizes = pair(kernel_size, "kernel_size", 1)
     strides = sizes if stride is None else pair(stride, "stride", 1)
+    gaps, borders = pair(dilation, "dilation", 1), pair(padding, "padding", 0)
+    return _fitted_slides(op, image_shape(op, input), sizes, strides, borders, gaps, bool(ceil_mode))
+
+
+@functools.lru_cache(maxsize=256)
+def _fitted_slides(
+    op: str, shape: Shape, sizes: Shape, strides: Shape, borders: Shape, gaps: Shape, ceil_mode: bool
+) -> tuple[Slide, ...]:
     slides = []
-    for length, size, step, gap, border in zip(
-        shape[-2:], sizes, strides, pair(dilation, "dilation", 1), pair(padding, "padding", 0)
-    ):
+    for length, size, step, gap, border in zip(shape[-2:], sizes, strides, gaps, borders):
         if border > size // 2:
-            raise RuntimeError(f"{op}: padding={padding} must be at most half of kernel_size={kernel_size}.")
+            raise RuntimeError(f"{op}: padding={borders} must be at most half of kernel_size={sizes}.")
         slide = Slide(length, size, step, gap, border, border)
         overhang = (slide.span - slide.padded) % step
         if ceil_mode and slide.places * step < border + length:  # a window must start before the image ends
             slide = slide._replace(after=border + overhang)
         slides.append(slide)
     check_fit(op, shape, *slides)
-    return slides
+    return tuple(slides)
 
 
 def _unfold(x: Array, down: Slide, across: Slide, fill: float = 0) -> Array:
