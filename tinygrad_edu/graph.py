@@ -5,7 +5,8 @@ Each op calls `record` with its result and one edge for each input:
     record("mul", a * b, (a, lambda g, b: g * b, b), (b, lambda g, a: g * a, a))
 
 An edge is `(input, rule, *reads)`. The rule turns the gradient `g` of the result into that input's share,
-and is handed the tensors that it reads. `OUTPUT` among the reads stands for the result itself.
+and is handed the tensors that it reads. `OUTPUT` among the reads stands for the result itself, and
+`Aside(array)` for a constant that the op made on the way.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from weakref import ref
 from tinygrad_edu import node_names, provenance
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.backend.dtypes import NumpyDType
-from tinygrad_edu.memory import SMALL, Saved
+from tinygrad_edu.memory import SMALL, Aside, Saved
 
 if TYPE_CHECKING:
     from tinygrad_edu.tensor import Tensor
@@ -111,7 +112,9 @@ def connect(op: str, output: Tensor, edges: Iterable[tuple[Any, ...]]) -> Node:
         source, saved = edge[0]._node(), []
         if len(edge) > 2 and source.requires_grad:
             for read in edge[2:]:
-                saved.append(Saved(output, None) if read is OUTPUT else Saved(read, read._node()))
+                if type(read) is not Aside:
+                    read = Saved(output, None) if read is OUTPUT else Saved(read, read._node())
+                saved.append(read)
         links.append((source, edge[1], saved))
     node = Node(op, output.array, links, True)
     node.scope = scope = mode.scope
@@ -233,7 +236,7 @@ def _reads(node: Node, grad: Tensor, saved: list[Saved], rehearsal: bool, create
                 "backward()."
             )
         tensor = grad._wrap(value.array)
-        if create_graph:
+        if create_graph and type(value) is not Aside:
             tensor._stand_for(value.node or node)
             if value.large and not value.storage.exposed:
                 tensor._storage = value.storage  # not a copy, so later writes matter to the new graph too

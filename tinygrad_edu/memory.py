@@ -72,6 +72,19 @@ class Saved:
             self.array = array if type(array) in xp.SCALARS else xp.copy(array)
 
 
+class Aside(Saved):
+    """A constant that an op made for its rules alone. Nothing can write to it, so it needs no copy."""
+
+    __slots__ = ()
+
+    def __init__(self, array: Array) -> None:
+        self.array, self.large = array, array.size > SMALL
+        self.storage, self.version, self.node = _UNREACHABLE, 0, None
+
+
+_UNREACHABLE = Storage()
+
+
 def unshare(tensor: Tensor) -> None:
     """Give a new tensor contiguous memory that nothing else refers to. That may be the memory it has."""
     if type(tensor.array) not in xp.SCALARS and not (tensor.array.size > SMALL and _is_alone(tensor)):

@@ -91,7 +91,7 @@ class Tensor(ops.Ops, Lacking):
         sums = []
         while found:
             node, grad = found.popitem()
-            owner = node.owner and node.owner()
+            owner = node.owner() if node.owner else None
             if owner is None or not owner._requires_grad:
                 continue
             # Each gets memory of its own: the walk may have handed one array to many nodes.

@@ -65,8 +65,8 @@ class Backend:
         if not largest:
             return self.argsort(x, axis)[(*lead, slice(k))].copy()
         backwards = (*lead, slice(None, None, -1))  # twice, so that equal elements keep their order
-        order = self.argsort(x[backwards], axis)[backwards][(*lead, slice(k))]
-        return in_c_order(self.lib.subtract(INT64.type(x.shape[axis] - 1), order))
+        order = self.argsort(x[backwards], axis)[(*lead, slice(None, -k - 1, -1))].copy()
+        return self.lib.subtract(x.shape[axis] - 1, order, out=order)
 
     # Views
 
@@ -99,7 +99,7 @@ class Backend:
         x[...] = values
 
     def concatenate(self, axis: int, *parts: Array) -> Array:
-        return in_c_order(self.lib.concatenate(parts, axis=axis))
+        return in_c_order(self.lib.concatenate(parts, axis))
 
     # Linear algebra
 

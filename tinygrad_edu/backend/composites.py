@@ -23,7 +23,7 @@ def sum_of_products(a: Array, b: Array, axes: Shape, keepdims: bool) -> Array:
         before, along, after, shape = sizes
         if after == 1 and (along >= 64 or before <= 64):
             rows = a.reshape(before, along), b.reshape(before, along)
-            return cpu.QUIET.copy().run(np.vecdot, *rows).reshape(shape)
+            return cpu.QUIET.copy().run(lambda: np.vecdot(*rows)).reshape(shape)
         if before == 1 and after >= 64 and a.size >= 2**17:  # once the products would not stay in the cache
             return np.einsum("ij,ij->j", a.reshape(along, after), b.reshape(along, after)).reshape(shape)
     return xp.sum(xp.multiply(a, b), axes, keepdims)

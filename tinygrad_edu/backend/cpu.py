@@ -24,6 +24,10 @@ np.empty(30 * 2**20, np.uint8)
 QUIET = contextvars.Context()
 QUIET.run(np.seterr, all="ignore")
 
+# To broadcast, NumPy copies rows into a buffer if two fit. From about 400 elements on that is the slower way.
+ARITHMETIC = QUIET.copy()
+ARITHMETIC.run(np.setbufsize, 768)
+
 # erf(x) = tanh(x P(x²)) to within 6e-8 on [-4, 4]: a minimax fit, constant term first.
 ERF_POLYNOMIAL = (
     1.128379705469838, 0.10276548145123213, -1.84383679352835e-4, -6.257195833110668e-4,
@@ -49,7 +53,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 _add_up: Callable[..., Array] = np.add.reduce
 _BITS = {t.dtype: np.dtype(f"i{t.itemsize}") for t in dtypes.ALL}
 _SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
-_FEW = 2**14  # in a product of matrices with fewer elements, the call itself counts
+_FEW = 2**14  # and below this many, starting a call still counts
 _SHORT = 64  # NumPy's reductions pay for each row, so rows shorter than this are slow
 LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
 
@@ -82,7 +86,7 @@ def _summer(shape: Shape, dtype: NumpyDType, axes: Shape, keepdims: bool) -> Cal
         return (lambda x: _add_up(x.reshape(-1, 64) @ ones).reshape(reduced)) if whole else None
     if before * after == 1 and along > _SMALL:
         return None  # NumPy's pairwise sum is more exact
-    ones = _ones(along, dtype)
+    ones: np.ndarray[Any, Any] = _ones(along, dtype)
     if len(shape) <= 2 and axes == (0,) and not keepdims:
         return ones.dot
     if not reduced:
@@ -106,6 +110,14 @@ def reduces_by_columns(before: int, along: int, after: int) -> bool:
 def clips_faster(x: Array, bound: Array) -> bool:
     """Whether to use `clip`, which unlike `maximum` is vectorised for a scalar bound."""
     return bool(bound.shape == () and x.size > 4 * _SMALL and x.dtype.kind == "f")
+
+
+def _masked(bits: Array, mask: Array) -> Array:
+    factors = mask.astype(bits.dtype)
+    if factors.size > _FEW and bits.shape in ((), factors.shape) and factors.flags.c_contiguous:
+        factors *= bits
+        return factors
+    return factors * bits
 
 
 def _extreme(pick: Any, find: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
@@ -159,12 +171,18 @@ class Cpu(Backend):
         return np.tanh(total, total if total.ndim else None).astype(x.dtype, copy=False)
 
     def copy(self, x: Array) -> Array:
-        if x.size < _FEW or x.ndim != 2 or x.strides[1] % 1024 or not x.flags.fnc:
+        if x.size < 8 * _SMALL or x.ndim < 2 or x.flags.c_contiguous:
             return x.copy()
-        # Elements this far apart compete for the same lines of the cache, so a transpose goes in strips.
         out = np.empty(x.shape, x.dtype)
-        for start in range(0, x.shape[1], 16):
-            out[:, start : start + 16] = x[:, start : start + 16]
+        if x.strides[-1] == x.itemsize:  # with each row as one element, NumPy does not stop between rows
+            row = np.dtype((np.void, x.shape[-1] * x.itemsize))
+            out.view(row)[...] = x.view(row)
+        elif x.ndim == 2 and x.strides[0] == x.itemsize and x.strides[1] % 1024 == 0:
+            # Elements this far apart compete for the same lines of the cache, so take a few at a time.
+            for start in range(0, x.shape[-1], 16):
+                out[..., start : start + 16] = x[..., start : start + 16]
+        else:
+            out[...] = x
         return out
 
     def maximum(self, a: Array, b: Array, out: Array = None) -> Array:
@@ -181,15 +199,13 @@ class Cpu(Backend):
         if type(mask) is np.bool_ and type(x) is not np.ndarray:
             return x if mask else type(x)(0)
         # np.where branches on each element. Multiplying the bits does not, and turns NaN into 0 as well.
-        dtype = x.dtype
-        bits = _BITS[dtype]
-        return (x.view(bits) * mask.astype(bits)).view(dtype)
+        return _masked(x.view(_BITS[x.dtype]), mask).view(x.dtype)
 
     def where(self, mask: Array, a: Array, b: Array) -> Array:
         if mask.size < 8 * _SMALL:
             return np.where(mask, a, b)
         bits_a, bits_b = a.view(_BITS[a.dtype]), b.view(_BITS[b.dtype])
-        chosen = (bits_a ^ bits_b) * mask.astype(bits_a.dtype)
+        chosen = _masked(bits_a ^ bits_b, mask)
         chosen ^= bits_b
         return chosen.view(a.dtype)
 
@@ -223,8 +239,11 @@ class Cpu(Backend):
         total = _running_sums(x) if axis == x.ndim - 1 and x.shape[axis] >= _SHORT else None
         return super().cumsum(x, axis) if total is None else total
 
+    def argsort(self, x: Array, axis: int) -> Array:
+        return x.argsort(axis, "stable")
+
     def top(self, x: Array, axis: int, k: int, largest: bool) -> Array:
-        if x.dtype.kind == "f" and x.size > _SMALL and 0 < k <= min(x.shape[axis] // 8, 64):
+        if x.size > _SMALL and x.dtype.kind == "f" and 0 < k <= min(x.shape[axis] // 8, 64):
             # Finding the extreme and striking it out, k times, beats a sort.
             rows, struck = np.moveaxis(x, axis, -1).copy(), -np.inf if largest else np.inf
             flat, found = rows.reshape(-1, x.shape[axis]), []

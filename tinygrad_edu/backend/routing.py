@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, devices
-from tinygrad_edu.backend.cpu import OPERATORS, QUIET, cpu
+from tinygrad_edu.backend.cpu import ARITHMETIC, OPERATORS, QUIET, cpu
 from tinygrad_edu.backend.cuda import Cuda
 from tinygrad_edu.errors import mismatch
 
@@ -119,7 +119,7 @@ def unary(name: str) -> Callable[..., Array]:
 
 def binary(name: str) -> Callable[..., Array]:
     """A function of two arrays, which broadcast."""
-    ufunc, quiet = cpu.function(name), QUIET.copy
+    ufunc, quiet = cpu.function(name), ARITHMETIC.copy
     quickest = OPERATORS.get(name, ufunc)
 
     def call(a: Array, b: Array, out: Array = None) -> Array:

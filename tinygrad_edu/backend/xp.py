@@ -13,9 +13,7 @@ import numpy as np
 
 from tinygrad_edu.backend import Array, routing
 from tinygrad_edu.backend.dtypes import NumpyDType
-from tinygrad_edu.backend.routing import (
-    binary, copying, device_of, exact, function, moving, paired, reduction, unary,
-)  # fmt: skip
+from tinygrad_edu.backend.routing import binary, copying, device_of, exact, function, moving, paired, unary
 
 __all__ = ["device_of"]
 
@@ -72,10 +70,10 @@ astype = _elementwise(function, "astype")  # (x, dtype)
 copy = _elementwise(copying, "copy")  # (x): a contiguous copy
 
 # Reductions: (x, axes, keepdims). Sums and products of integers are int64.
-sum = reduction("sum")
-prod = reduction("prod")
-max = reduction("max")
-min = reduction("min")
+sum = routing.reduction("sum")
+prod = routing.reduction("prod")
+max = routing.reduction("max")
+min = routing.reduction("min")
 
 # Along one axis.
 argmax = moving("argmax")  # (x, axis, keepdims)

@@ -40,7 +40,9 @@ def axes(dim: Dims, ndim: int) -> Shape:
 
 def sizes(given: Sequence[Any]) -> Shape:
     """Integers that were passed either one by one or as one sequence."""
-    if len(given) == 1 and type(first := given[0]) is not int:
+    if len(given) == 1:
+        if type(first := given[0]) is int:
+            return (first,)
         given = first if isinstance(first, _SEQUENCES) or getattr(first, "ndim", 0) > 0 else given
     try:
         return tuple(map(operator.index, given))

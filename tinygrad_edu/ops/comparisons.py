@@ -118,7 +118,7 @@ class Comparisons:
             raise mismatch("masked_fill", [self.shape, filler.shape], "The value must be a single number.")
         if self.array.dtype.kind != "f" and isinstance(value, float) and not math.isfinite(value):
             raise RuntimeError(f"A tensor of {self.dtype} cannot hold {value}. Call .float() first.")
-        filler = filler.to(self.dtype)
+        filler = filler if filler.array.dtype is self.array.dtype else filler.to(self.dtype)
         return record("masked_fill", xp.where(mask.array, filler.array, self.array),
                       (self, lambda g, mask: g._keep(~mask), mask),
                       (filler, lambda g, mask: g._keep(mask), mask))  # fmt: skip

@@ -13,6 +13,7 @@ from tinygrad_edu.backend import Array, Shape, positions, xp
 from tinygrad_edu.backend.dtypes import INT64
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
+from tinygrad_edu.memory import Aside
 from tinygrad_edu.ops.arguments import axis, numpy_spelling
 from tinygrad_edu.ops.index_parsing import ALL, Picks, parse
 from tinygrad_edu.ops.joining import stack
@@ -60,7 +61,7 @@ class Indexing:
         if _is_mask_of(self, index) and (isinstance(value, NUMBERS) or value.array.ndim == 0):
             trailing = (1,) * (self.array.ndim - index.array.ndim)
             mask = index.reshape(index.array.shape + trailing) if trailing else index
-            self.masked_fill_(mask.to(device=self.device), value)
+            self.masked_fill_(mask if type(mask.array) is type(self.array) else mask.to(self.device), value)
             return
         view, picks = parse(self, index)
         target = self if view is None else self._slice(view)
@@ -101,7 +102,7 @@ class Indexing:
     @numpy_spelling
     def gather(self: Tensor, dim: int, index: Tensor) -> Tensor:
         """Pick along `dim`: for a matrix and dim=1, out[i][j] = self[i][index[i][j]]."""
-        if index.array.ndim < self.array.ndim == 1:
+        if index.array.ndim == 0 and self.array.ndim == 1:
             return self.gather(dim, index.reshape(1)).reshape(())
         _check_index("gather", self, dim, index)
         return self._gather("gather", dim, index._cast(INT64))
@@ -113,19 +114,19 @@ class Indexing:
             return self.clone()
         if not x.flags.c_contiguous:
             return self._take(op, _along(self, dim, index))
-        return self._take_flat(op, self._wrap(positions.flat(x, axis(dim, x.ndim), index.array)))
+        return self._take_flat(op, positions.flat(x, axis(dim, x.ndim), index.array))
 
-    def _take_flat(self: Tensor, op: str, at: Tensor) -> Tensor:
-        """`_take` from the flattened tensor."""
+    def _take_flat(self: Tensor, op: str, at: Array) -> Tensor:
+        """`_take` from the flattened tensor, at positions that nothing else can write to."""
         shape = self.array.shape
-        return record(op, xp.take(xp.reshape(self.array, (-1,)), at.array),
-                      (self, lambda g, at: g._scatter_flat(shape, at), at))  # fmt: skip
+        return record(op, xp.take(xp.reshape(self.array, (-1,)), at),
+                      (self, lambda g, at: g._scatter_flat(shape, at.array), Aside(at)))  # fmt: skip
 
-    def _scatter_flat(self: Tensor, shape: Shape, at: Tensor) -> Tensor:
+    def _scatter_flat(self: Tensor, shape: Shape, at: Array) -> Tensor:
         """`_scatter_sum` into the flattened zeros."""
         total = self._filled(0, shape).array
-        xp.add_at(xp.reshape(total, (-1,)), self.array, at.array)
-        return record("scatter_add", total, (self, lambda g, at: g._take_flat("index", at), at))
+        xp.add_at(xp.reshape(total, (-1,)), self.array, at)
+        return record("scatter_add", total, (self, lambda g, at: g._take_flat("index", at.array), Aside(at)))
 
     @numpy_spelling
     def scatter(

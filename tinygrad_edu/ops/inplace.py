@@ -106,7 +106,8 @@ class InPlace:
                 new = new.to(self.device, self.dtype)
         recorded = self._before_write(new)
         if recorded:
-            value = xp.copy(xp.broadcast_to(new.to(self.device).array, self.array.shape))
+            value, shape = new.to(self.device).array, self.array.shape
+            value = xp.copy(value if value.shape == shape else xp.broadcast_to(value, shape))
             new = record("copy", value, (self, lambda g: g._filled(0)), (new, lambda g: g))
         self._write(new, recorded)
         return self

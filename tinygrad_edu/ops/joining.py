@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tinygrad_edu.backend import dtypes, positions, xp
+from tinygrad_edu.backend import Array, Shape, dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.ops.arguments import Dims, axis, numpy_spelling, sizes
@@ -21,49 +21,60 @@ if TYPE_CHECKING:
 @numpy_spelling
 def cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors end to end along an existing dimension."""
-    parts = _one_dtype("cat", tensors)
-    parts = [t for t in parts if t.array.shape != (0,)] or parts  # tensor([]) joins with any shape
-    first = parts[0].array.shape
+    parts, arrays, shapes = _parts("cat", tensors)
+    if (0,) in shapes and set(shapes) != {(0,)}:  # tensor([]) joins with any shape
+        return cat([t for t in parts if t.array.shape != (0,)], dim)
+    first = shapes[0]
     if not first:
         raise ShapeError("cat cannot join 0-d tensors, which have no dimension to join along. Use stack.")
-    d = axis(dim, len(first))
-    for t in parts:
-        shape = t.array.shape
-        if len(shape) != len(first) or shape[:d] != first[:d] or shape[d + 1 :] != first[d + 1 :]:
+    d, edges, start = axis(dim, len(first)), [], 0
+    for t, shape in zip(parts, shapes):
+        if shape != first and (len(shape) != len(first) or _without(d, shape) != _without(d, first)):
             raise mismatch("cat", [first, shape], f"All sizes but that of dimension {d} must be equal.")
-    lengths = [t.array.shape[d] for t in parts]
-    starts = itertools.accumulate(lengths, initial=0)
-    edges = [
-        (t, lambda g, start=start, n=n: g.narrow(d, start, n)) for t, start, n in zip(parts, starts, lengths)
-    ]
-    return record("cat", xp.concatenate(d, *[t.array for t in parts]), *edges)
+        edges.append((t, lambda g, start=start, n=shape[d]: g.narrow(d, start, n)))
+        start += shape[d]
+    return record("cat", xp.concatenate(d, *arrays), *edges)
 
 
 @numpy_spelling
 def stack(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    parts = _one_dtype("stack", tensors)
-    first = parts[0].array.shape
-    for t in parts:
-        if t.array.shape != first:
-            raise mismatch("stack", [first, t.array.shape], "All tensors must have the same shape.")
-    d = axis(dim, len(first) + 1)
-    edges = [(t, lambda g, i=i: g.select(d, i)) for i, t in enumerate(parts)]
+    parts, arrays, shapes = _parts("stack", tensors)
+    first = shapes[0]
+    d, edges = axis(dim, len(first) + 1), []
+    for i, t in enumerate(parts):
+        if shapes[i] != first:
+            raise mismatch("stack", [first, shapes[i]], "All tensors must have the same shape.")
+        edges.append((t, lambda g, i=i: g.select(d, i)))
     # Joining along the next axis and splitting that gives the same order, with one reshape for all.
-    arrays = [t.array if d < len(first) else xp.reshape(t.array, (*first, 1)) for t in parts]
-    value = xp.reshape(xp.concatenate(d, *arrays), (*first[:d], len(parts), *first[d:]))
-    return record("stack", value, *edges)
+    if d == len(first):
+        arrays = [xp.reshape(array, (*first, 1)) for array in arrays]
+    return record(
+        "stack", xp.reshape(xp.concatenate(d, *arrays), (*first[:d], len(parts), *first[d:])), *edges
+    )
 
 
-def _one_dtype(op: str, tensors: Sequence[Tensor]) -> list[Tensor]:
-    if not isinstance(tensors, list | tuple) or not all(isinstance(t, AnyTensor) for t in tensors):
-        raise TypeError(
-            f"{op} takes a list or tuple of tensors, as in {op}([a, b]). Convert others with tensor()."
-        )
-    if not tensors:
+def _parts(op: str, tensors: Sequence[Tensor]) -> tuple[Sequence[Tensor], list[Array], list[Shape]]:
+    """The tensors in one dtype, with their arrays and their shapes."""
+    arrays, shapes, found = [], [], set()
+    for t in tensors if isinstance(tensors, (list, tuple)) else [None]:
+        if not isinstance(t, AnyTensor):
+            raise TypeError(
+                f"{op} takes a list or tuple of tensors, as in {op}([a, b]). Convert others with tensor()."
+            )
+        arrays.append(t.array)
+        shapes.append(t.array.shape)
+        found.add(t.array.dtype)
+    if not found:
         raise RuntimeError(f"{op} needs at least one tensor.")
-    dtype = functools.reduce(dtypes.promote, {t.array.dtype for t in tensors})
-    return [t if t.array.dtype is dtype else t._cast(dtype) for t in tensors]
+    if len(found) == 1:
+        return tensors, arrays, shapes
+    dtype = functools.reduce(dtypes.promote, found)
+    return _parts(op, [t._cast(dtype) for t in tensors])
+
+
+def _without(d: int, shape: Shape) -> Shape:
+    return shape[:d] + shape[d + 1 :]
 
 
 class Joining:

@@ -41,7 +41,7 @@ def floating(x: Tensor) -> Tensor:
 
 
 def spare(array: Array) -> Array | None:
-    """An op's own temporary as the `out` of its next steps, which keeps them in the cache. A scalar is none."""
+    """An op's temporary as the `out` of its next steps, which keeps them in the cache. None for a scalar."""
     return array if array.ndim else None
 
 

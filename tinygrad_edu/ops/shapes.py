@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -76,11 +77,11 @@ class Shapes:
 
     def reshape(self: Tensor, *sizes_: Any, shape: Sequence[int] | None = None) -> Tensor:
         """The same elements in another shape, as a view where possible. One size may be -1."""
-        return _reshape("reshape", self, _resolve(self, sizes(sizes_ or (shape,))))
+        return _reshape("reshape", self, _resolve(self.array.shape, sizes(sizes_ or (shape,))))
 
     def view(self: Tensor, *sizes_: Any, size: Sequence[int] | None = None) -> Tensor:
         """Like `reshape`, but it always shares memory."""
-        out = _reshape("view", self, _resolve(self, sizes(sizes_ or (size,))))
+        out = _reshape("view", self, _resolve(self.array.shape, sizes(sizes_ or (size,))))
         if out._view is None:
             raise RuntimeError(
                 f"view cannot give shape {out.array.shape} without a copy: the tensor is not contiguous. "
@@ -207,15 +208,16 @@ class Shapes:
         return record("flip", xp.copy(flipped), (self, lambda g: g.flip(along)))
 
 
-def _resolve(x: Tensor, shape: Shape) -> Shape:
+@functools.lru_cache(maxsize=1024)
+def _resolve(old: Shape, shape: Shape) -> Shape:
     """Fill in a size of -1, and check the number of elements."""
-    count, known = x.array.size, math.prod(shape)
+    count, known = math.prod(old), math.prod(shape)
     if known < 0 and count % known == 0 and shape.count(-1) == 1:
         at = shape.index(-1)
         shape, known = (*shape[:at], count // -known, *shape[at + 1 :]), count
     if known != count or (shape and min(shape) < 0):
         advice = f"The new shape must hold exactly {count} elements."
-        raise mismatch("reshape", [x.array.shape, shape], advice)
+        raise mismatch("reshape", [old, shape], advice)
     return shape
 
 

@@ -135,7 +135,10 @@ class Views:
                 "This view was taken under no_grad(), so the graph cannot follow a write through it. Take "
                 "the view and write to it both inside no_grad(), or both outside."
             )
-        if not (self.requires_grad or any(getattr(source, "requires_grad", False) for source in sources)):
+        for source in (self, *sources):
+            if isinstance(source, AnyTensor) and source.requires_grad:
+                break
+        else:
             return False
         if base._requires_grad and base._grad_fn is None:
             raise RuntimeError(

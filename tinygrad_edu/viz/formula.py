@@ -15,6 +15,7 @@ from tinygrad_edu import graph
 from tinygrad_edu.backend import Array, devices, xp
 from tinygrad_edu.grad_mode import enable_grad
 from tinygrad_edu.graph import Edge, Node
+from tinygrad_edu.memory import Aside
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz.notation import ZERO, Formula, apply, call, number, symbol, transposed
 
@@ -52,15 +53,18 @@ def name_reads(node: Node, edge: Edge, name: Callable[[Node], Formula | None]) -
     parameters = list(inspect.signature(rule).parameters)[1:] or ["saved"]
     symbols = []
     for i, value in enumerate(saved):
-        read = value.node or node
-        if known := name(read):
+        read, parameter = value.node or node, parameters[min(i, len(parameters) - 1)]
+        if type(value) is Aside:
+            is_plain = not value.large and value.array.shape == () and value.array.dtype.kind != "b"
+            symbols.append(constant(value.array) if is_plain else symbol(parameter))
+        elif known := name(read):
             symbols.append(known)
         elif is_number(read):
             symbols.append(constant(read.value))
         elif read not in parts and len(read.edges) == 1 and (operand := name(read.edges[0][0])):
             symbols.append(apply(read.op, operand))  # a by-product of the op, such as log_softmax(x)
         else:
-            symbols.append(symbol(parts.get(read) or parameters[min(i, len(parameters) - 1)]))
+            symbols.append(symbol(parts.get(read) or parameter))
     return symbols
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from tinygrad_edu import graph
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.graph import Node
+from tinygrad_edu.memory import Saved
 from tinygrad_edu.tensor import Tensor
 from tinygrad_edu.viz import cells, variables
 from tinygrad_edu.viz.cells import Grid
@@ -38,7 +39,11 @@ def _large_values(nodes: Collection[Node]) -> dict[Node, Array]:
     for node in nodes:
         for _, _, reads in node.edges:
             for saved in reads:
-                if saved.array is not None and saved.version == saved.storage.version:
+                if (
+                    type(saved) is Saved
+                    and saved.array is not None
+                    and saved.version == saved.storage.version
+                ):
                     known[saved.node or node] = saved.array
     return known
 
@@ -94,7 +99,7 @@ def alarms(root: Node, folded: Collection[Node]) -> Grid | None:
 def _kept_gradient(node: Node) -> Array | None:
     if node.grad is not None:
         return node.grad
-    owner = node.owner and node.owner()
+    owner = node.owner() if node.owner else None
     if owner is None or owner.grad is None or not _unwritten(owner.grad):
         return None  # a .grad that was written to is a sum of several passes, or clipped, or cleared
     is_current = node.edges or owner._source is node

@@ -3,6 +3,7 @@
 from tinygrad_edu.backend import Array, composites, dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import OUTPUT, mode, record
+from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share, total
 from tinygrad_edu.ops.activations import shifted
@@ -65,9 +66,9 @@ def nll_loss(
 
     def rule(g: Tensor, label: Tensor, share: Tensor | float = even) -> Tensor:
         each = _upstream(-g, share)
-        return each._keep(label) if label.array.dtype.kind == "b" else each._scatter_flat(shape, label)
+        return each._keep(label) if label.array.dtype.kind == "b" else each._scatter_flat(shape, label.array)
 
-    return record(op, loss, (input, rule, input._wrap(at), *shares), (target, lambda g: g))
+    return record(op, loss, (input, rule, Aside(at), *shares), (target, lambda g: g))
 
 
 def _at_labels(
@@ -79,14 +80,14 @@ def _at_labels(
     weight: Tensor | None,
     ignore_index: int,
     reduction: str,
-) -> tuple[Array, Array, list[Tensor]]:
+) -> tuple[Array, Array, list[Aside]]:
     """The loss -log_p[label], where the labels point, and each example's share, unless all have the same.
 
     log_p is `scores`, minus `less` if that is given. The labels point by a one-hot mask, or by positions in
     the flattened scores.
     """
     if weight is None and reduction != "none" and _all_count(scores, target.array, ignore_index):
-        at = positions.flat(scores, 1, xp.reshape(target.array, (-1, 1)))
+        at = positions.flat(scores, 1, target.array)
         return _negated(_pick(scores, less, at), reduction), at, []
     labels, counted, weights = _read_labels(op, input, target, weight, ignore_index)
     dim = min(1, scores.ndim - 1)
@@ -107,7 +108,7 @@ def _at_labels(
         count = total(weights)
         widened = weights if weights.dtype == count.dtype else xp.astype(weights, count.dtype)
         weights = xp.keep(xp.divide(widened, count), counted)
-    return _negated(picked, reduction, count), at, [input._wrap(weights)]
+    return _negated(picked, reduction, count), at, [Aside(weights)]
 
 
 def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
@@ -125,7 +126,7 @@ def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
 
 def _pick(scores: Array, less: Array, at: Array) -> Array:
     picked = xp.take(xp.reshape(scores, (-1,)), at)
-    return picked if less is None else xp.subtract(picked, less)
+    return picked if less is None else xp.subtract(picked, xp.reshape(less, at.shape))
 
 
 def _negated(picked: Array, reduction: str, count: Array = None) -> Array:
@@ -207,7 +208,7 @@ def _class_dim(op: str, input: Tensor, target: Tensor, weight: Tensor | None) ->
     checked(op, target)
     if not shape:
         raise ShapeError(f"{op} needs a score for each class, in shape (N, C), but got a single number.")
-    dim = min(1, len(shape) - 1)
+    dim = 1 if len(shape) > 1 else 0
     if weight is not None and checked(op, weight).array.shape != (shape[dim],):
         raise mismatch(
             op, [shape, weight.shape], f"weight needs one number for each of {shape[dim]} classes."

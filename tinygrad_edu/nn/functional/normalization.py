@@ -6,6 +6,7 @@ from typing import Any
 from tinygrad_edu.backend import Array, Shape, composites, dtypes, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.ops.arguments import sizes
 from tinygrad_edu.ops.reductions import count
@@ -77,11 +78,17 @@ def batch_norm(
     mean, gaps, variance = _moments(x.array, along)
     y = _normalize(op, x, gaps, variance, eps, along, w, b, channels)
     # The batch is normalised by its own variance, but the running one estimates that of all the data.
-    for running, seen, correction in (running_mean, mean, 1), (running_var, variance, n / max(n - 1, 1)):
-        if running is not None and n:
-            step = x._wrap(xp.reshape(seen, shape[1:2])) * (momentum * correction)
-            running.detach().mul_(1 - momentum).add_(step)
+    if n:
+        _follow(running_mean, mean, momentum, 1)
+        _follow(running_var, variance, momentum, n / (n - 1))
     return _like(input, y)
+
+
+def _follow(running: Tensor | None, seen: Array, momentum: float | Tensor, correction: float) -> None:
+    """Move a running statistic towards that of the batch."""
+    if running is not None:
+        step = running._wrap(xp.reshape(seen, running.array.shape)) * (momentum * correction)
+        running.detach().mul_(1 - momentum).add_(step)
 
 
 def _normalize(
@@ -99,12 +106,11 @@ def _normalize(
 
     `along` are the axes of x that the statistics came from, or None if they are constants.
     """
-    number = gaps.dtype.type
-    scale = x._wrap(xp.divide(dtypes.ONE[gaps.dtype], xp.sqrt(xp.add(variance, number(eps)))))
-    unit = x._wrap(xp.multiply(gaps, scale.array, out=gaps))
+    inverse = xp.divide(dtypes.ONE[gaps.dtype], xp.sqrt(xp.add(variance, gaps.dtype.type(eps))))
+    reads = x, Aside(xp.multiply(gaps, inverse, gaps)), Aside(inverse)
     y = xp.copy(gaps) if w is None else xp.multiply(gaps, xp.reshape(w.array, layout))
     if b is not None:
-        xp.add(y, xp.reshape(b.array, layout), out=y)
+        xp.add(y, xp.reshape(b.array, layout), y)
 
     def in_graph(x: Tensor, unit: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         """The saved values are constants. A second derivative needs them as functions of x."""
@@ -134,9 +140,9 @@ def _normalize(
     def to_weight(g: Tensor, x: Tensor, unit: Tensor, scale: Tensor) -> Tensor:
         return _total(g, in_graph(x, unit, scale)[0], shared, features)
 
-    edges: list[tuple[Any, ...]] = [(x, to_input, x, unit, scale, *([] if w is None else [w]))]
+    edges: list[tuple[Any, ...]] = [(x, to_input, *reads, *([] if w is None else [w]))]
     if w is not None:
-        edges.append((w, to_weight, x, unit, scale))
+        edges.append((w, to_weight, *reads))
     if b is not None:
         edges.append((b, lambda g: _total(g, None, shared, features)))
     return record(op, y, *edges)

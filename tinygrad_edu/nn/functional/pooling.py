@@ -11,6 +11,7 @@ import numpy as np
 from tinygrad_edu.backend import Array, Shape, devices, xp
 from tinygrad_edu.backend.positions import remembered
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import Pair, floats, pair
 from tinygrad_edu.nn.functional.windows import Slide, add_into, check_fit, image_shape, padded
 from tinygrad_edu.tensor import Tensor
@@ -53,7 +54,7 @@ def max_pool2d(
     def rule(g: Tensor, winners: Tensor) -> Tensor:
         return _linear("fold", g._keep(winners), _fold, _unfold, down, across)
 
-    pooled = record("max_pool2d", largest, (input, rule, input._wrap(winners)))
+    pooled = record("max_pool2d", largest, (input, rule, Aside(winners)))
     return (
         (pooled, input._wrap(xp.sum(xp.keep(positions, winners), (0,), False))) if return_indices else pooled
     )
