@@ -18,6 +18,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import ref
 
+import numpy as np
+
 from tinygrad_edu import node_names, provenance
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.backend.dtypes import NumpyDType
@@ -38,10 +40,12 @@ OUTPUT: Any = object()
 class Mode(threading.local):
     """What each thread is doing."""
 
-    grad_enabled = True
-    scope: Any = None  # the module being called: (weak reference to it, the scope around it, a site or None)
-    on_op: Callable[[str, Tensor, list[Tensor]], None] | None = None  # sees each op, result and inputs
-    on_step: Observer | None = None
+    def __init__(self) -> None:
+        self.grad_enabled = True
+        # The module being called: a weak reference to it, the scope around it, and its ops' site if known.
+        self.scope: Any = None
+        self.on_op: Callable[[str, Tensor, list[Tensor]], None] | None = None  # sees op, result and inputs
+        self.on_step: Observer | None = None
 
 
 mode = Mode()
@@ -52,7 +56,7 @@ class Node:
     """One value in the graph: the result of an op, or (with no edges) a parameter, input or constant."""
 
     __slots__ = ("__weakref__", "dtype", "edges", "grad", "grad_of", "hooks", "label", "op", "order", "owner",
-                 "requires_grad", "scope", "shape", "site", "spent", "value", "version")  # fmt: skip
+                 "requires_grad", "scope", "shape", "site", "snapshot", "spent", "version")  # fmt: skip
 
     owner: ref[Tensor] | None  # whose `.grad` this node fills: a leaf, or a tensor that asked to retain it
     hooks: dict[int, Hook] | None
@@ -61,7 +65,7 @@ class Node:
     site: provenance.Site  # where the learner wrote the op
     scope: Any  # the module that ran the op
     label: str | None
-    value: Array  # this and the gradient are kept only if they are small enough to print
+    snapshot: Any  # of the value. This and the gradient are kept only if they are small enough to print
     grad: Array
     grad_of: int  # the `order` of the output whose backward pass left `grad`
 
@@ -70,9 +74,20 @@ class Node:
         self.order = next(_clock)  # so a node is always younger than its inputs
         self.shape: Shape = array.shape
         self.dtype: NumpyDType = array.dtype
-        self.value = None if array.size > SMALL else array if type(array) in xp.SCALARS else array.copy()
+        if array.size > SMALL:
+            self.snapshot = None
+        elif type(array) is np.ndarray:
+            self.snapshot = array.tobytes() if self.shape else array[()]  # the quickest ways to copy
+        else:
+            self.snapshot = array if type(array) in xp.SCALARS else array.copy()
         self.owner = self.hooks = self.label = self.grad = None
         self.spent = False
+
+    @property
+    def value(self) -> Array:
+        """What the node held during the forward pass, if that is small."""
+        kept = self.snapshot
+        return np.ndarray(self.shape, self.dtype, kept) if type(kept) is bytes else kept
 
     @property
     def variable(self) -> Tensor | None:
@@ -169,7 +184,7 @@ def walk(
                 if node.hooks:
                     grad = _run_hooks(node, grad)
                 node.grad_of = root
-                if node.value is not None:  # a view is copied, or it would keep a larger gradient alive
+                if node.snapshot is not None:  # a view is copied, or it would keep a larger gradient alive
                     node.grad = xp.copy(grad.array) if grad._view else grad.array
             if wanted(node) if wanted else node.owner:
                 results[node] = grad
@@ -201,7 +216,7 @@ def _fit(share: Tensor, node: Node) -> Tensor:
     """Undo broadcasting and promotion. An element that was used many times gets the sum of its gradients."""
     if share.array.shape != node.shape:
         share = share._sum_to(node.shape)
-    if not node.shape and type(share.array) is not type(node.value):
+    if not node.shape and type(share.array) is not type(node.snapshot):
         share = share.to(xp.device_of(node.value))  # a number on the CPU may have met a tensor on the GPU
     return share if share.array.dtype is node.dtype else share.to(node.dtype)
 

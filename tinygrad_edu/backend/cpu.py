@@ -81,9 +81,8 @@ def _summer(shape: Shape, dtype: NumpyDType, axes: Shape, keepdims: bool) -> Cal
         return None
     before, along, after, reduced = sizes
     if along > LONGEST_DOT:  # first in rows, and then pairwise
-        ones = _ones(64, dtype)
         whole = before * after == 1 and along % 64 == 0
-        return (lambda x: _add_up(x.reshape(-1, 64) @ ones).reshape(reduced)) if whole else None
+        return (lambda x: _add_up(x.reshape(-1, 64) @ _ones(64, dtype)).reshape(reduced)) if whole else None
     if before * after == 1 and along > _SMALL:
         return None  # NumPy's pairwise sum is more exact
     ones: np.ndarray[Any, Any] = _ones(along, dtype)
@@ -210,10 +209,14 @@ class Cpu(Backend):
         return chosen.view(a.dtype)
 
     def matmul(self, a: Array, b: Array, out: Array = None) -> Array:
-        # `dot` starts in half the time. It would take a single element for a number, and let 0 · NaN be 0.
-        if out is None and 1 < a.size < _FEW and 1 < b.size < _FEW and a.ndim < 3 > b.ndim:
-            return a.dot(b)
-        return np.matmul(a, b, out)
+        # `dot` would take a single element for a number, and let 0 · NaN be 0.
+        if out is not None or not (a.ndim < 3 > b.ndim and a.size > 1 < b.size):
+            return np.matmul(a, b, out)
+        rows = len(a)
+        if rows >= _SMALL >= b.size:  # BLAS takes up to three times as long for a thin transposed matrix
+            b = np.ascontiguousarray(b)
+        # `dot` starts in half the time, but clears its result first. `matmul` has no BLAS for outer products.
+        return a.dot(b) if rows * b.shape[-1] < _FEW or len(b) == 1 else np.matmul(a, b)
 
     def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
         if x.flags.c_contiguous and (summer := _summer(x.shape, x.dtype, axes, keepdims)):

@@ -116,7 +116,7 @@ class Views:
 
     def _differs(self: Tensor, node: Node) -> bool:
         """Whether NumPy has changed this leaf or constant since `node` took a copy of it."""
-        return node.value is not None and bool(node.value.tobytes() != self.array.tobytes())
+        return node.snapshot is not None and bool(node.value.tobytes() != self.array.tobytes())
 
     def _before_write(self: Tensor, *sources: Any) -> bool:
         """Check that this tensor may be written. Returns whether the graph must record the write."""

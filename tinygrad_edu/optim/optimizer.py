@@ -1,11 +1,13 @@
 """What all optimizers share: groups of parameters, their state, and the loop over them."""
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from tinygrad_edu.backend import Array, xp
+from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.grad_mode import enable_grad
 from tinygrad_edu.optim.packs import Pack, repack
@@ -79,12 +81,8 @@ class Optimizer:
                 loss = closure()
         for number, group in enumerate(self.param_groups):
             for pack in self._packs_of(number, [p for p in group["params"] if p._grad is not None]):
-                grads = []
-                for p in pack.params:
-                    p._memory().version += 1
-                    grads.append(p._grad.array)  # type: ignore[union-attr]
-                grad = xp.negative(pack.join(grads)) if group["maximize"] else pack.join(grads)
-                pack.subtract(self._change(grad, pack, group))
+                grad = pack.gradient()
+                pack.subtract(self._change(xp.negative(grad) if group["maximize"] else grad, pack, group))
         return loss
 
     def _change(self, grad: Array, pack: Pack, group: Group) -> Array:
@@ -92,10 +90,15 @@ class Optimizer:
         raise NotImplementedError(f"{type(self).__name__} must define step().")
 
     def _packs_of(self, number: int, params: list[Tensor]) -> list[Pack]:
-        ids, packs, idle = self._packs.get(number, ([], [], []))
-        if ids != [*map(id, params)] or not all(pack.is_intact(self.state) for pack in packs):
-            packs, idle = repack(params, packs + idle, self.state)
-            self._packs[number] = [*map(id, params)], packs, idle
+        ids, packs, idle = self._packs.get(number) or ([], [], [])
+        if ids == [*map(id, params)]:
+            for pack in packs:
+                if not pack.is_intact(self.state):
+                    break
+            else:
+                return packs
+        packs, idle = repack(params, packs + idle, self.state)
+        self._packs[number] = [*map(id, params)], packs, idle
         return packs
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,8 +170,13 @@ def with_decay(grad: Array, pack: Pack, group: Group) -> Array:
 
 def blend(average: Array, value: Array, keep: float, scratch: Array = None) -> Array:
     """average = keep · average + (1 - keep) · value, in place. Returns the scratch array that it used."""
-    number = average.dtype.type
-    xp.multiply(average, number(keep), out=average)
-    scratch = xp.multiply(value, number(1 - keep), out=scratch)
-    xp.add(average, scratch, out=average)
-    return None if xp.is_scalar(scratch) else scratch
+    old, new = _weights(float(keep), average.dtype)
+    xp.multiply(average, old, average)
+    scratch = xp.multiply(value, new, scratch)
+    xp.add(average, scratch, average)
+    return scratch if scratch.ndim else None
+
+
+@functools.lru_cache(maxsize=16)
+def _weights(keep: float, dtype: NumpyDType) -> tuple[Array, Array]:
+    return dtype.type(keep), dtype.type(1 - keep)

@@ -87,12 +87,13 @@ class Pack:
             denormal = xp.less(xp.absolute(buffer), _SMALLEST_NORMAL)
             xp.assign(buffer, xp.keep(buffer, xp.invert(denormal)))
 
-    def join(self, arrays: list[Array]) -> Array:
-        """An array for each parameter, as one."""
-        if len(arrays) == 1:
-            return arrays[0]
-        for part, array in zip(self._parts, arrays):
-            xp.assign(part, array)
+    def gradient(self) -> Array:
+        """The parameters' gradients, as one array to read."""
+        params: list[Any] = self.params
+        if len(params) == 1:
+            return params[0]._grad.array
+        for part, p in zip(self._parts, params):
+            xp.assign(part, p._grad.array)
         return self._flat
 
     def weights(self) -> Array:
@@ -105,7 +106,8 @@ class Pack:
         if len(self.params) > 1:
             xp.assign(self._flat, change)
         for p, part in zip(self.params, self._parts if len(self.params) > 1 else [change]):
-            xp.subtract(p.array, part, out=p.array)
+            p._memory().version += 1
+            xp.subtract(p.array, part, p.array)
 
     def is_intact(self, state: dict[Tensor, dict[str, Any]]) -> bool:
         """Whether nobody has replaced the parameters' data or state since the pack was made."""

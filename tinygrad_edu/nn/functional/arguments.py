@@ -34,7 +34,8 @@ def checked(op: str, value: Any) -> Tensor:
 
 def floats(op: str, value: Tensor) -> Tensor:
     """`value`, provided that it is a floating-point tensor."""
-    if checked(op, value).array.dtype.kind != "f":
+    if not isinstance(value, AnyTensor) or value.array.dtype.kind != "f":
+        checked(op, value)
         raise RuntimeError(f"{op} needs a floating-point input, not {value.dtype}. Call .float() on it.")
     return value
 

@@ -42,8 +42,8 @@ class _List(Module):
         return len(Members(self, self._role))
 
     def __iter__(self) -> Iterator[Any]:
-        values = vars(self)
-        return iter([values[name] for name, role in self._roles.items() if role == self._role])
+        values, wanted = vars(self), self._role
+        return iter([values[name] for name, role in self._roles.items() if role == wanted])
 
     def __getitem__(self, index: int | slice) -> Any:
         return self._part(index) if isinstance(index, slice) else vars(self)[self._name_at(index)]
