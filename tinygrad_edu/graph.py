@@ -112,7 +112,7 @@ def record(op: str, array: Array, *edges: tuple[Any, ...]) -> Tensor:
     output: Tensor = edges[0][0]._wrap(array)
     if mode.grad_enabled:
         for edge in edges:
-            if edge[0]._requires_grad or (edge[0]._view and edge[0].requires_grad):
+            if edge[0]._requires_grad or (edge[0]._view and edge[0].requires_grad):  # a view must catch up
                 output._grad_fn, output._requires_grad = connect(op, output, edges), True
                 break
     if mode.on_op:
@@ -192,9 +192,10 @@ def walk(
             for edge in node.edges:
                 source, rule, saved = edge
                 if source in grads:
-                    result = (
-                        rule(*_reads(node, grad, saved, rehearsal, create_graph)) if saved else rule(grad)
-                    )
+                    if saved:
+                        result = rule(*_reads(node, grad, saved, rehearsal, create_graph))
+                    else:
+                        result = rule(grad)
                     share = _fit(result, source)
                     so_far = grads[source]
                     grads[source] = total = share if so_far is None else so_far + share

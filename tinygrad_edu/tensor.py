@@ -39,7 +39,7 @@ class Tensor(ops.Ops, Lacking):
     _grad: Tensor | None
     _grad_fn: Node | None  # the node of the op that made this tensor
     _source: Node | None  # with no such op: the node that stands for its last value in a graph
-    _storage: Storage | None  # made when the memory is first saved, shared or written
+    _storage: Storage | None  # made when the memory first enters a graph, or is shared or written
     _view: View | None
     _hooks: dict[int, Hook] | None = None
     _name: str | None = None
@@ -89,23 +89,20 @@ class Tensor(ops.Ops, Lacking):
             retain_graph=create_graph if retain_graph is None else retain_graph,
             create_graph=create_graph,
         )
-        sums = []
+        # The walk may hand one array to many nodes, and that array may be a `.grad` that is about to change.
+        # So each gradient first gets memory of its own.
+        shares = []
         while found:
             node, grad = found.popitem()
             owner = node.owner() if node.owner else None
-            if owner is None or not owner._requires_grad:
-                continue
-            # Each gets memory of its own: the walk may have handed one array to many nodes.
-            if create_graph and grad._requires_grad:
-                grad = grad._private_copy()
-            else:
-                grad = grad._wrap(grad.array)
-                memory.unshare(grad)
-            if owner._grad is None:
-                owner._grad = grad
-            else:
-                sums.append((owner, grad))
-        for owner, grad in sums:  # last, since `gradient` may be one of the `.grad`s that this writes to
+            if owner is not None and owner._requires_grad:
+                if create_graph and grad._requires_grad:
+                    grad = grad._private_copy()
+                else:
+                    grad = grad._wrap(grad.array)
+                    memory.unshare(grad)
+                shares.append((owner, grad))
+        for owner, grad in shares:
             owner._accumulate(grad)
 
     def _root(self) -> Node:
@@ -129,13 +126,14 @@ class Tensor(ops.Ops, Lacking):
         if gradient.array.shape != self.array.shape:
             advice = "The gradient must have the shape of the tensor."
             raise mismatch("backward", [self.array.shape, gradient.array.shape], advice)
-        if gradient.array.size <= memory.SMALL or gradient.requires_grad:
-            return gradient.to(self, copy=True)  # pictures show it as it is now
-        return gradient.detach().to(self)
+        if gradient.array.size > memory.SMALL and not gradient.requires_grad:
+            return gradient.detach().to(self)
+        return gradient.to(self, copy=True)  # the graph keeps a small gradient, for pictures
 
     def _accumulate(self, grad: Tensor) -> None:
-        assert self._grad is not None
-        if grad._requires_grad or self._grad._requires_grad:
+        if self._grad is None:
+            self._grad = grad
+        elif grad._requires_grad or self._grad._requires_grad:
             self._grad = self._grad + grad if grad._requires_grad else self._grad.detach() + grad
         else:
             self._grad += grad
@@ -254,5 +252,5 @@ def _among(inputs: list[Tensor]) -> Callable[[Node], bool]:
         raise RuntimeError("backward got empty inputs. Pass at least one tensor, or leave inputs out.")
     for tensor in inputs:
         tensor.retain_grad()
-    keys = {id(tensor._grad_fn or tensor): tensor for tensor in inputs}  # a leaf may have several nodes
+    keys = {id(tensor._grad_fn or tensor) for tensor in inputs}  # a leaf may have several nodes
     return lambda node: id(node) in keys or id(node.variable) in keys

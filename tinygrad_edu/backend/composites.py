@@ -3,6 +3,7 @@
 import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, cpu, xp
+from tinygrad_edu.backend.cpu_reductions import LONGEST_DOT, around
 from tinygrad_edu.backend.routing import is_direct
 
 
@@ -19,7 +20,7 @@ def clip(x: Array, low: Array, high: Array) -> Array:
 def sum_of_products(a: Array, b: Array, axes: Shape, keepdims: bool) -> Array:
     """The sum of a · b along `axes`, for arrays of one shape."""
     plain = is_direct(a) and a.dtype.char in "fd" and a.flags.c_contiguous and b.flags.c_contiguous
-    if plain and (sizes := cpu.around(a.shape, axes, keepdims)) and sizes[1] <= cpu.LONGEST_DOT:
+    if plain and (sizes := around(a.shape, axes, keepdims)) and sizes[1] <= LONGEST_DOT:
         before, along, after, shape = sizes
         if after == 1 and (along >= 64 or before <= 64):
             rows = a.reshape(before, along), b.reshape(before, along)

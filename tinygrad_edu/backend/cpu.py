@@ -1,8 +1,6 @@
 """The NumPy backend, with ways round the spots where NumPy is slow."""
 
 import contextvars
-import functools
-import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -11,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, devices, dtypes
-from tinygrad_edu.backend.base import Backend, in_c_order, out_of_range
+from tinygrad_edu.backend.base import out_of_range
+from tinygrad_edu.backend.cpu_reductions import CpuReductions
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.backend.generator import Generator
 
@@ -50,49 +49,10 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "greater_equal": operator.ge,
 }
 
-_add_up: Callable[..., Array] = np.add.reduce
 _BITS = {t.dtype: np.dtype(f"i{t.itemsize}") for t in dtypes.ALL}
 _SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
 _FEW = 2**14  # and below this many, starting a call still counts
-_SHORT = 64  # NumPy's reductions pay for each row, so rows shorter than this are slow
-LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
-
-
-@functools.lru_cache(maxsize=64)
-def _ones(length: int, dtype: NumpyDType) -> Array:
-    return np.ones(length, dtype)
-
-
-@functools.lru_cache(maxsize=1024)
-def around(shape: Shape, axes: Shape, keepdims: bool) -> tuple[int, int, int, Shape] | None:
-    """Sizes before, along and after neighbouring `axes`, and the reduced shape. None if they have a gap."""
-    if not axes or axes[-1] - axes[0] + 1 != len(axes):
-        return None
-    before, after = shape[: axes[0]], shape[axes[-1] + 1 :]
-    reduced = (*before, *(1,) * (len(axes) if keepdims else 0), *after)
-    return math.prod(before), math.prod(shape[axes[0] : axes[-1] + 1]), math.prod(after), reduced
-
-
-@functools.lru_cache(maxsize=64)
-def _summer(shape: Shape, dtype: NumpyDType, axes: Shape, keepdims: bool) -> Callable[[Array], Array] | None:
-    """Sums a contiguous array by a product with ones, which BLAS does faster than NumPy's reduction."""
-    sizes = around(shape, axes, keepdims)
-    if dtype.char not in "fd" or sizes is None or sizes[1] < 2 or 0 in shape:
-        return None
-    before, along, after, reduced = sizes
-    if along > LONGEST_DOT:  # first in rows, and then pairwise
-        whole = before * after == 1 and along % 64 == 0
-        return (lambda x: _add_up(x.reshape(-1, 64) @ _ones(64, dtype)).reshape(reduced)) if whole else None
-    if before * after == 1 and along > _SMALL:
-        return None  # NumPy's pairwise sum is more exact
-    ones: np.ndarray[Any, Any] = _ones(along, dtype)
-    if len(shape) <= 2 and axes == (0,) and not keepdims:
-        return ones.dot
-    if not reduced:
-        return lambda x: x.ravel().dot(ones)
-    if after == 1:
-        return lambda x: x.reshape(before, along).dot(ones).reshape(reduced)
-    return lambda x: (ones @ x.reshape(before, along, after)).reshape(reduced)
+_CACHED = 2**16  # a few float32 arrays of this size fit in the cache of one core
 
 
 def within(x: Array, low: int, high: int) -> bool:
@@ -101,14 +61,21 @@ def within(x: Array, low: int, high: int) -> bool:
     return not x.size or bool(low <= x.item(x.argmin()) <= x.item(x.argmax()) < high)
 
 
-def reduces_by_columns(before: int, along: int, after: int) -> bool:
-    """Whether to transpose many short rows before finding the extreme of each."""
-    return after == 1 and 1 < along <= _SHORT and before > max(along, 16)
-
-
 def clips_faster(x: Array, bound: Array) -> bool:
     """Whether to use `clip`, which unlike `maximum` is vectorised for a scalar bound."""
     return bool(bound.shape == () and x.size > 4 * _SMALL and x.dtype.kind == "f")
+
+
+def _erf(x: Array, out: Array) -> None:
+    near = x.clip(-ERF_LIMIT, ERF_LIMIT)
+    square = near * near
+    np.multiply(square, ERF_POLYNOMIAL[-1], out)
+    for coefficient in ERF_POLYNOMIAL[-2:0:-1]:
+        out += coefficient
+        out *= square
+    out += ERF_POLYNOMIAL[0]
+    out *= near
+    np.tanh(out, out)
 
 
 def _masked(bits: Array, mask: Array) -> Array:
@@ -119,39 +86,7 @@ def _masked(bits: Array, mask: Array) -> Array:
     return factors * bits
 
 
-def _extreme(pick: Any, find: Callable[..., Array], x: Array, axes: Shape, keepdims: bool) -> Array:
-    sizes = around(x.shape, axes, keepdims)
-    if sizes and sizes[2] == 1 < sizes[0] and sizes[1] > 1:
-        before, along, _, shape = sizes
-        if before > 2 * _SHORT and along <= _SHORT // 2:
-            return pick.reduce(x.reshape(before, along).T.copy(), 0).reshape(shape)
-        if x.flags.c_contiguous:  # NumPy finds a row's extreme in a third of the time that it takes to reduce
-            return x.take(find(x.reshape(before, along), 1) + _row_starts(before, along)).reshape(shape)
-    return in_c_order(pick.reduce(x, axes, None, None, keepdims))
-
-
-@functools.lru_cache(maxsize=16)
-def _row_starts(rows: int, length: int) -> Array:
-    return np.arange(0, rows * length, length)
-
-
-def _running_sums(x: Array) -> Array | None:
-    """`cumsum` along the last axis: in each block by a product with a triangle, and then from block to block.
-
-    It is None if a sum is not finite, since 0 · ∞ would then spoil the sums before it.
-    """
-    *lead, length = x.shape
-    block = 32
-    whole = x if length % block == 0 else np.concatenate([x, np.zeros((*lead, -length % block), x.dtype)], -1)
-    sums = (whole.reshape(-1, block) @ np.tri(block, dtype=x.dtype).T).reshape(*lead, -1, block)
-    carried = sums[..., -1].cumsum(-1)
-    if not np.isfinite(carried[..., -1]).all():
-        return None
-    sums[..., 1:, :] += carried[..., :-1, None]
-    return in_c_order(sums.reshape(whole.shape)[..., :length])
-
-
-class Cpu(Backend):
+class Cpu(CpuReductions):
     """Runs on NumPy and its threaded BLAS."""
 
     device = devices.CPU
@@ -159,15 +94,10 @@ class Cpu(Backend):
     def erf(self, x: Array) -> Array:
         if x.dtype == np.float64:
             return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-        near = x.astype(np.float32, copy=False).clip(-ERF_LIMIT, ERF_LIMIT)
-        square = near * near
-        total = square * ERF_POLYNOMIAL[-1]
-        for coefficient in ERF_POLYNOMIAL[-2:0:-1]:
-            total += coefficient
-            total *= square
-        total += ERF_POLYNOMIAL[0]
-        total *= near
-        return np.tanh(total, total if total.ndim else None).astype(x.dtype, copy=False)
+        given, out = x.astype(np.float32, copy=False).reshape(-1), np.empty(x.size, np.float32)
+        for start in range(0, x.size, _CACHED):  # a piece at a time, so that its 15 passes stay in the cache
+            _erf(given[start : start + _CACHED], out[start : start + _CACHED])
+        return out.reshape(x.shape).astype(x.dtype, copy=False)
 
     def copy(self, x: Array) -> Array:
         if x.size < 8 * _SMALL or x.ndim < 2 or x.flags.c_contiguous:
@@ -217,48 +147,6 @@ class Cpu(Backend):
             b = np.ascontiguousarray(b)
         # `dot` starts in half the time, but clears its result first. `matmul` has no BLAS for outer products.
         return a.dot(b) if rows * b.shape[-1] < _FEW or len(b) == 1 else np.matmul(a, b)
-
-    def sum(self, x: Array, axes: Shape, keepdims: bool) -> Array:
-        if x.flags.c_contiguous and (summer := _summer(x.shape, x.dtype, axes, keepdims)):
-            return summer(x)
-        if x.dtype.char not in "fd":
-            return in_c_order(super().sum(x, axes, keepdims))
-        return in_c_order(_add_up(x, axes, None, None, keepdims))
-
-    def max(self, x: Array, axes: Shape, keepdims: bool) -> Array:
-        return _extreme(np.maximum, np.ndarray.argmax, x, axes, keepdims)
-
-    def min(self, x: Array, axes: Shape, keepdims: bool) -> Array:
-        return _extreme(np.minimum, np.ndarray.argmin, x, axes, keepdims)
-
-    def cumsum(self, x: Array, axis: int) -> Array:
-        if x.size < _FEW or x.dtype.char not in "fd":
-            return super().cumsum(x, axis)
-        if math.prod(x.shape[axis + 1 :]) >= 4 * _SHORT:  # NumPy would go down one column at a time
-            total = x.copy()
-            for above, row in itertools.pairwise(np.moveaxis(total, axis, 0)):
-                row += above
-            return total
-        total = _running_sums(x) if axis == x.ndim - 1 and x.shape[axis] >= _SHORT else None
-        return super().cumsum(x, axis) if total is None else total
-
-    def argsort(self, x: Array, axis: int) -> Array:
-        return x.argsort(axis, "stable")
-
-    def top(self, x: Array, axis: int, k: int, largest: bool) -> Array:
-        if x.size > _SMALL and x.dtype.kind == "f" and 0 < k <= min(x.shape[axis] // 8, 64):
-            # Finding the extreme and striking it out, k times, beats a sort.
-            rows, struck = np.moveaxis(x, axis, -1).copy(), -np.inf if largest else np.inf
-            flat, found = rows.reshape(-1, x.shape[axis]), []
-            each = np.arange(len(flat))
-            for _ in range(k):
-                found.append(flat.argmax(1) if largest else flat.argmin(1))
-                if not np.isfinite(flat[each, found[-1]]).all():
-                    break
-                flat[each, found[-1]] = struck
-            else:
-                return np.moveaxis(np.stack(found, 1).reshape(*rows.shape[:-1], k), -1, axis).copy()
-        return super().top(x, axis, k, largest)
 
     def full(self, shape: Shape, value: Array, _: devices.device) -> Array:
         if not value and math.copysign(1, value) > 0:

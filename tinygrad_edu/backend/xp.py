@@ -1,7 +1,8 @@
 """Every array function that the engine uses.
 
 Code above the backend reads an array's `shape`, `ndim`, `size`, `strides` and `dtype` directly, and does
-all else through these functions. That is what lets one op run on every device, and lets `compile` see a step.
+all else through these functions, or through `composites` and `positions`, which are made of them. That is
+what lets one op run on every device, and lets `compile` see a step.
 
 Arguments are positional. Operands of one call have one dtype. Axes are sorted and not negative.
 """

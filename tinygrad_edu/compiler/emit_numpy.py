@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tinygrad_edu.backend import cpu, xp
+from tinygrad_edu.backend.cpu_reductions import LONGEST_DOT, around
 from tinygrad_edu.compiler.ir import REDUCTIONS, SCATTERS, Buffer, Kind, Op, Ref, dense_strides
 
 _TAKEN = {*keyword.kwlist, *dir(builtins), "np", "memory", "step", "cpu", "xp"}
@@ -238,20 +239,21 @@ def _reduce(script: Script, op: Op, out: str) -> str | None:
     ufunc = REDUCTIONS[op.name]
     order = x.order if len(x.shape) == 2 else list(range(len(x.shape)))
     stored = x.pick(order)
-    sizes = cpu.around(stored.shape, tuple(sorted(map(order.index, axes))), False)
+    sizes = around(stored.shape, tuple(sorted(map(order.index, axes))), False)
     if sizes is not None and x.size and stored.is_contiguous and op.out.is_contiguous:
         before, along, after, _ = sizes
         block = (before,) * (before > 1) + (along,) + (after,) * (after > 1)
         rows = x._replace(shape=block, strides=dense_strides(block))
         left = tuple(n for n in (before, after) if n > 1)
         flat = op.out._replace(shape=left, strides=dense_strides(left))
-        if op.name == "sum" and x.dtype.kind == "f" and left and along <= cpu.LONGEST_DOT:
+        if op.name == "sum" and x.dtype.kind == "f" and left and along <= LONGEST_DOT:
             ones = script.once("ones", f"np.ones({along}, {dtype_text(x.dtype)})")
             pair = f"{ones}, {script.array(rows)}" if after > 1 else f"{script.array(rows)}, {ones}"
             return f"np.{'dot' if len(left) == 1 else 'matmul'}({pair}, out={script.array(flat)})  # a sum"
-        if op.name == "sum" and along > cpu.LONGEST_DOT:
+        if op.name == "sum" and along > LONGEST_DOT:
             return None  # the backend's sum is faster
-        if op.name in ("max", "min") and cpu.reduces_by_columns(before, along, after):
+        many_short_rows = after == 1 and 1 < along <= 64 and before > max(along, 16)
+        if op.name in ("max", "min") and many_short_rows:
             return f"np.{ufunc}.reduce({script.array(rows)}.T.copy(), 0, out={script.array(flat)})"
     options = ", keepdims=True" * keepdims + f", dtype={dtype_text(op.out.dtype)}" * (x.dtype != op.out.dtype)
     return f"np.{ufunc}.reduce({script.array(x)}, {axes}, out={out}{options})"

@@ -100,7 +100,7 @@ def rows(x: Tensor) -> Tensor:
 
 
 def transposed_times(a: Tensor, b: Tensor) -> Tensor:
-    """aᵀ @ b, where a and b are all the rows of two batches. This is the gradient of every weight."""
+    """aᵀ @ b for all the rows of two batches. Every weight's gradient is this, so for speed it is one op."""
     left, right = (
         (a.array, b.array) if a.array.ndim == 2 else (rows(a.detach()).array, rows(b.detach()).array)
     )

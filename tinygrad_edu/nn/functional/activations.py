@@ -35,7 +35,7 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
         return input._update(leaky_relu, negative_slope)
     x = floats("leaky_relu", input).array
     leak = xp.multiply(x, scalar(negative_slope, x.dtype))
-    if 0 < negative_slope < 1:
+    if 0 < negative_slope < 1:  # then the right one of the two is the larger, which is quicker to find
         value = xp.maximum(x, leak, spare(leak))
     else:
         value = xp.where(xp.greater(x, ZERO[x.dtype]), x, leak)

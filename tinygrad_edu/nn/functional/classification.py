@@ -35,6 +35,7 @@ def cross_entropy(
     dim, shape = _class_dim(op, input, target, weight), input.array.shape
     if label_smoothing or target.array.shape == shape:
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
+    # log softmax = z - log Σ exp(z). The same exponentials give the slope, so backward need not repeat them.
     x = input.contiguous()
     z = shifted(x.array, (dim,))
     e = xp.exp(z)
@@ -130,9 +131,8 @@ def _pick(scores: Array, less: Array, at: Array) -> Array:
 
 
 def _negated(picked: Array, reduction: str, count: Array = None) -> Array:
-    return xp.subtract(
-        dtypes.ZERO[picked.dtype], reduced(picked, reduction, count)
-    )  # negating 0 would give -0
+    loss = reduced(picked, reduction, count)
+    return xp.subtract(dtypes.ZERO[loss.dtype], loss)  # negating 0 would give -0
 
 
 def _error(x: Tensor, p: Array, at: Array) -> Tensor:

@@ -130,8 +130,10 @@ def _normalize(
         if along is None:
             return g * scale
         # x also moves the mean and the variance, which takes out the parts of g along 1 and along `unit`.
-        n = -count(g.array.shape, along)
-        return (unit * (_total(g, unit, along) / n)).add_(g).add_(_total(g, None, along) / n).mul_(scale)
+        # So the share is (g - mean(g) - unit · mean(g · unit)) · scale, built up in one array.
+        n = count(g.array.shape, along)
+        share = unit * (_total(g, unit, along) / -n)
+        return share.add_(g).sub_(_total(g, None, along) / n).mul_(scale)
 
     # The axes along which one weight serves many elements.
     shared = tuple(range(y.ndim - len(layout))) if op == "layer_norm" else (0, *range(2, y.ndim))

@@ -91,7 +91,7 @@ class Module(Tree):
             site = (outer and outer[2]) or provenance.caller(2)
         mode.scope = (ref(self), outer, site)
         try:
-            if site and len(args) == 1 and not kwargs:
+            if site and len(args) == 1 and not kwargs:  # Python makes a plain call faster
                 return self.forward(args[0])
             if self._forward_pre_hooks:
                 for hook in [*self._forward_pre_hooks.values()]:
