@@ -9,8 +9,8 @@ from collections import OrderedDict
 import pytest
 
 import tinygrad_edu as torch
-from tinygrad_edu import nn
-from tinygrad_edu.graph import mode
+from tinygrad_edu import nn, provenance
+from tinygrad_edu.graph import ancestors, mode
 
 
 class Net(nn.Module):
@@ -150,6 +150,20 @@ def test_hooks_see_and_replace_values_until_removed():
     watcher.remove()
     doubler.remove()
     assert (layer(3), seen) == (3, [(layer, (4,), 4)])
+
+
+def test_each_op_knows_the_learners_line_that_ran_it():
+    class Doubled(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) * 2
+
+    net = nn.Sequential(nn.MLP([2, 2, 2]), Doubled(2, 2), nn.Tanh())
+    net[0][1].register_forward_hook(lambda module, inputs, output: -output)
+    output = net(torch.ones(2))
+    nodes = [node for node in reversed(ancestors([output.grad_fn])) if node.edges]
+    lines = [provenance.describe(node.site).partition(": ")[2][:12] for node in nodes]
+    call, hook, own = "output = net", "net[0][1].re", "return super"
+    assert lines == [call, call, hook, call, own, own, call]
 
 
 def test_a_call_leaves_no_trace_and_the_graph_does_not_keep_the_model():

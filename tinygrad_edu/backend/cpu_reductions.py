@@ -42,7 +42,8 @@ class CpuReductions(Backend):
             for above, row in itertools.pairwise(np.moveaxis(total, axis, 0)):
                 row += above
             return total
-        total = _running_sums(x) if axis == x.ndim - 1 and x.shape[axis] >= _SHORT else None
+        long_rows = axis == x.ndim - 1 and x.shape[axis] >= _SHORT
+        total = _running_sums(x) if long_rows and x.dtype == np.float32 else None
         return super().cumsum(x, axis) if total is None else total
 
     def argsort(self, x: Array, axis: int) -> Array:
@@ -113,16 +114,19 @@ def _extreme(pick: Any, find: Callable[..., Array], x: Array, axes: Shape, keepd
 
 
 def _running_sums(x: Array) -> Array | None:
-    """`cumsum` along the last axis: in each block by a product with a triangle, and then from block to block.
+    """float32's `cumsum` along the last axis: in blocks by a product with a triangle, then across blocks.
 
+    BLAS adds in any order. In float64, which PyTorch uses too, that does not show in the result.
     It is None if a sum is not finite, since 0 · ∞ would then spoil the sums before it.
     """
     *lead, length = x.shape
-    block = 32
-    whole = x if length % block == 0 else np.concatenate([x, np.zeros((*lead, -length % block), x.dtype)], -1)
-    sums = (whole.reshape(-1, block) @ np.tri(block, dtype=x.dtype).T).reshape(*lead, -1, block)
-    carried = sums[..., -1].cumsum(-1)
+    block = 16
+    whole = np.empty((*lead, length + -length % block))
+    whole[..., :length], whole[..., length:] = x, 0
+    blocks = whole.reshape(*lead, -1, block)
+    carried = (whole.reshape(-1, block) @ np.ones(block)).reshape(*lead, -1).cumsum(-1)
     if not np.isfinite(carried[..., -1]).all():
         return None
-    sums[..., 1:, :] += carried[..., :-1, None]
-    return in_c_order(sums.reshape(whole.shape)[..., :length])
+    blocks[..., 1:, 0] += carried[..., :-1]
+    sums = whole.reshape(-1, block) @ np.tri(block).T.copy()
+    return sums.reshape(whole.shape)[..., :length].astype(np.float32, order="C")

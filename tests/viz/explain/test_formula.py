@@ -53,6 +53,11 @@ def masked_unseen(g, x):
         (lambda a, b: (a + 1).log(), ["g / input"]),
         (lambda a, b: a.floor(), ["0"]),
         (lambda a, b: F.linear(a, b), ["g @ b", "gᵀ @ a"]),
+        (
+            lambda a, b: F.cross_entropy(a, torch.arange(3), ignore_index=0),
+            ["(softmax(a) − one_hot(label)) · g · share"],
+        ),
+        (lambda a, b: a.clamp(0, 1), ["g where a ≥ 0 and a ≤ 1"]),
         (lambda a, b: Cube.apply(a), ["g · 3 · a²"]),
         (with_backward(lambda g, x: g * (x > 1)), ["g · (a > 1)"]),
         (with_backward(masked), ["g where a ≥ 1"]),

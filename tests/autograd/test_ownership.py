@@ -1,0 +1,94 @@
+"""A `.grad` has memory of its own, and gets it without a copy where nothing else holds the gradient."""
+
+import itertools
+import weakref
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as torch
+from tests.autograd.helpers import leaf, without_collector
+from tinygrad_edu import graph
+from tinygrad_edu.backend import xp
+from tinygrad_edu.memory import SMALL
+
+sizes = pytest.mark.parametrize("size", [2, SMALL + 2])
+
+
+@sizes
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: a + b,
+        lambda a, b: (a + b) * 2,
+        lambda a, b: (a.view(2, -1) + b.view(2, -1)).flatten() * 2,
+        lambda a, b: (a + b.view(2, -1).flatten()).relu(),
+        lambda a, b: torch.cat([a, b])[::2] * 2,
+        lambda a, b: (a + b).sum().expand(len(a)),
+    ],
+)
+def test_no_two_gradients_share_memory(size, function):
+    a, b, seed = leaf([1.0] * size), leaf([2.0] * size), torch.ones(size, dtype=torch.float64)
+    function(a, b).backward(seed)
+    for one, other in itertools.combinations([a.grad, b.grad, seed], 2):
+        assert not xp.overlaps(one.array, other.array)
+    assert a.grad.is_contiguous() and (a.grad.array.base is None or a.grad.array.base.size == size)
+    assert a.grad.zero_().tolist() == [0] * size
+
+
+@sizes
+def test_a_tensor_that_a_hook_returns_is_not_taken(size):
+    x, kept = leaf([1.0] * size), torch.ones(size, dtype=torch.float64)
+    x.register_hook(lambda g: kept.view(size))
+    x.sum().backward()
+    x.grad.zero_()
+    assert kept.tolist() == [1] * size
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize(
+    "wrap", [lambda memory: np.frombuffer(memory), lambda memory: np.frombuffer(memory)[:]]
+)
+def test_memory_that_numpy_only_borrows_is_not_taken(wrap):
+    x, memory = leaf([1.0] * 2 * SMALL), bytearray(16 * SMALL)
+    x.register_hook(lambda g: torch.Tensor._wrap(wrap(memory)))
+    x.sum().backward()
+    x.grad.fill_(1)
+    assert not any(memory)
+
+
+@sizes
+@pytest.mark.parametrize("first", [0, 1])
+def test_the_seed_may_be_a_grad_that_the_pass_adds_to(size, first):
+    a, b = leaves = leaf([1.0] * size), leaf([1.0] * size)
+    (a + b).sum().backward()
+    (a + b).backward(leaves[first].grad)
+    assert a.grad.tolist() == b.grad.tolist() == [2] * size
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("function", [lambda x: x * 2, lambda x: x.relu()])
+def test_a_large_gradient_that_nothing_else_holds_is_not_copied(monkeypatch, function):
+    x, made = leaf([1.0] * 2 * SMALL), []
+    monkeypatch.setattr(graph.mode, "on_step", lambda *step: made.append(weakref.ref(step[-1].array)))
+    function(x).sum().backward()
+    assert made[-1]() is x.grad.array
+
+
+def test_a_graph_does_not_keep_its_leaves_and_works_without_them():
+    with without_collector():
+        a, b = leaf(2.0), leaf(3.0)
+        product, gone = a * b, weakref.ref(b)
+        del b
+        product.backward()
+        assert (gone(), a.grad.item()) == (None, 3)
+        assert [node.variable is a for node, _ in product.grad_fn.next_functions] == [True, False]
+
+
+def test_a_leaf_has_one_node_for_each_value():
+    x = leaf([1.0, 2.0])
+    first, again = ((x * 2).grad_fn.edges[0][0] for _ in range(2))
+    x.data += 1
+    second = (x * 2).grad_fn.edges[0][0]
+    assert first is again
+    assert [xp.download(node.value).tolist() for node in (first, second)] == [[1, 2], [2, 3]]
