@@ -55,10 +55,12 @@ _clock = itertools.count()
 class Node:
     """One value in the graph: the result of an op, or (with no edges) a parameter, input or constant."""
 
-    __slots__ = ("__weakref__", "dtype", "edges", "grad", "grad_of", "hooks", "label", "op", "order", "owner",
-                 "requires_grad", "scope", "shape", "site", "snapshot", "spent", "version")  # fmt: skip
+    __slots__ = ("__weakref__", "dtype", "edges", "grad", "hooks", "label", "last_pass", "leaves", "op",
+                 "order", "owner", "requires_grad", "scope", "shape", "site", "snapshot", "spent",
+                 "version")  # fmt: skip
 
     owner: ref[Tensor] | None  # whose `.grad` this node fills: a leaf, or a tensor that asked to retain it
+    leaves: list[Tensor | None]  # keeps the leaves among the inputs alive, which their own nodes do not
     hooks: dict[int, Hook] | None
     version: int  # with no edges: the version of the tensor's storage that the node stands for
     # For errors and pictures:
@@ -67,7 +69,7 @@ class Node:
     label: str | None
     snapshot: Any  # of the value. This and the gradient are kept only if they are small enough to print
     grad: Array
-    grad_of: int  # the `order` of the output whose backward pass left `grad`
+    last_pass: tuple[int, int]  # when the backward pass that left `grad` ran, and the `order` of its output
 
     def __init__(self, op: str, array: Array, edges: list[Edge], requires_grad: bool) -> None:
         self.op, self.edges, self.requires_grad = op, edges, requires_grad
@@ -91,7 +93,7 @@ class Node:
 
     @property
     def variable(self) -> Tensor | None:
-        """The leaf that this node stands for, if it requires grad and is still alive."""
+        """The leaf that this node stands for, if it requires grad."""
         return self.owner() if self.owner and not self.edges else None
 
     @property
@@ -122,7 +124,7 @@ def record(op: str, array: Array, *edges: tuple[Any, ...]) -> Tensor:
 
 def connect(op: str, output: Tensor, edges: Iterable[tuple[Any, ...]]) -> Node:
     """A node for `output`, linked to those of its inputs. It saves only what the rules that will run read."""
-    links = []
+    links, leaves = [], []
     for edge in edges:
         source, saved = edge[0]._node(), []
         if len(edge) > 2 and source.requires_grad:
@@ -131,7 +133,10 @@ def connect(op: str, output: Tensor, edges: Iterable[tuple[Any, ...]]) -> Node:
                     read = Saved(output, None) if read is OUTPUT else Saved(read, read._node())
                 saved.append(read)
         links.append((source, edge[1], saved))
+        if source.owner and not source.edges:
+            leaves.append(source.owner())
     node = Node(op, output.array, links, True)
+    node.leaves = leaves
     node.scope = scope = mode.scope
     node.site = (scope and scope[2]) or provenance.caller(3)
     return node
@@ -172,7 +177,7 @@ def walk(
     nodes = ancestors(seeds, wanted)
     grads: dict[Node, Any] = dict.fromkeys(nodes)
     grads.update(seeds)
-    root = next(iter(seeds)).order
+    this_pass = next(_clock), next(iter(seeds)).order
     results = {}
     observer, was_enabled = mode.on_step, mode.grad_enabled
     mode.grad_enabled = create_graph  # rules are made of ops, so recording them gives higher derivatives
@@ -183,7 +188,7 @@ def walk(
             if not rehearsal:
                 if node.hooks:
                     grad = _run_hooks(node, grad)
-                node.grad_of = root
+                node.last_pass = this_pass
                 if node.snapshot is not None:  # a view is copied, or it would keep a larger gradient alive
                     node.grad = xp.copy(grad.array) if grad._view else grad.array
             if wanted(node) if wanted else node.owner:

@@ -84,7 +84,7 @@ class Tensor(ops.Ops, Lacking):
         backward pass, and `create_graph` records this one, for higher derivatives.
         """
         found = graph.walk(
-            {self._root(): self._seed(gradient)},
+            {self._root(): self._seed(gradient, borrow=not create_graph)},
             None if inputs is None else _among([inputs] if isinstance(inputs, Tensor) else list(inputs)),
             retain_graph=create_graph if retain_graph is None else retain_graph,
             create_graph=create_graph,
@@ -113,7 +113,7 @@ class Tensor(ops.Ops, Lacking):
             )
         return self._node()
 
-    def _seed(self, gradient: Tensor | None) -> Tensor:
+    def _seed(self, gradient: Tensor | None, borrow: bool = False) -> Tensor:
         """Where backward starts: d self / d self = 1, unless the caller has another gradient."""
         if gradient is None:
             if self.array.size != 1:
@@ -126,9 +126,9 @@ class Tensor(ops.Ops, Lacking):
         if gradient.array.shape != self.array.shape:
             advice = "The gradient must have the shape of the tensor."
             raise mismatch("backward", [self.array.shape, gradient.array.shape], advice)
-        if gradient.array.size > memory.SMALL and not gradient.requires_grad:
+        if borrow and gradient.array.size > memory.SMALL:
             return gradient.detach().to(self)
-        return gradient.to(self, copy=True)  # the graph keeps a small gradient, for pictures
+        return gradient.to(self, copy=True)  # a picture or a new graph may keep it
 
     def _accumulate(self, grad: Tensor) -> None:
         if self._grad is None:

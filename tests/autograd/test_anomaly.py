@@ -34,6 +34,11 @@ def test_it_names_the_first_op_and_its_line(compute, message):
     assert not is_anomaly_enabled()
 
 
+def test_a_row_of_scores_that_is_masked_out_is_named_as_the_cause():
+    with pytest.raises(RuntimeError, match=r"cross_entropy.*at least one finite score"), detect_anomaly():
+        torch.nn.functional.cross_entropy(leaf([[-torch.inf] * 2]), torch.tensor([0]))
+
+
 def test_the_forward_pass_may_come_before_the_block():
     y = leaf(0.0).sqrt()
     with pytest.raises(RuntimeError, match=r"y = leaf\(0.0\).sqrt\(\)"), detect_anomaly():

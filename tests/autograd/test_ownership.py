@@ -75,14 +75,24 @@ def test_a_large_gradient_that_nothing_else_holds_is_not_copied(monkeypatch, fun
     assert made[-1]() is x.grad.array
 
 
-def test_a_graph_does_not_keep_its_leaves_and_works_without_them():
+def test_a_leaf_lives_as_long_as_a_graph_uses_it():
     with without_collector():
-        a, b = leaf(2.0), leaf(3.0)
-        product, gone = a * b, weakref.ref(b)
-        del b
+        x = leaf(2.0)
+        product, watched = x * 3, weakref.ref(x)
+        del x
         product.backward()
-        assert (gone(), a.grad.item()) == (None, 3)
-        assert [node.variable is a for node, _ in product.grad_fn.next_functions] == [True, False]
+        assert product.grad_fn.next_functions[0][0].variable.grad.item() == 3
+        del product
+        assert watched() is None
+
+
+@sizes
+def test_a_new_graph_keeps_the_seed_as_it_was(size):
+    x, w = leaf([1.0] * size), leaf([1.0] * size)
+    (x * 2).sum().backward()
+    (x + w * w).backward(x.grad, create_graph=True)
+    w.grad.sum().backward()
+    assert w.grad.tolist() == [8] * size
 
 
 def test_a_leaf_has_one_node_for_each_value():

@@ -50,9 +50,10 @@ def test_reductions_and_running_sums(shape, layout, odd):
             assert_allclose(xp.cumsum(x, axis), expected, rtol=1e-5, atol=1e-4, strict=True)
 
 
-def test_a_sum_of_products_down_a_tall_matrix():
-    x, y = drawn((1500, 90)), drawn((1500, 90), seed=1)
-    assert_allclose(composites.sum_of_products(x, y, (0,), False), (x * y.astype("d")).sum(0), rtol=1e-5)
+@pytest.mark.parametrize("shape", [(1000, 150), (8000, 64)])
+def test_a_sum_of_products_down_a_tall_matrix(shape):
+    x = (drawn(shape) > 0) * np.float32(0.2)  # equal terms are the worst for a running total
+    assert_allclose(composites.sum_of_products(x, x, (0,), False), (x * x.astype("d")).sum(0), rtol=2e-5)
 
 
 def test_a_running_sum_of_weights_never_falls_and_is_flat_at_zeros():
@@ -85,6 +86,13 @@ def test_in_a_product_zero_times_nan_is_nan(m, k, n):
 def test_erf_of_several_pieces():
     x = drawn((300, 500), "columns") * 2
     assert_allclose(xp.erf(x), np.vectorize(math.erf)(x.astype("float64")), atol=3e-7)
+
+
+def test_results_are_laid_out_as_in_pytorch():
+    causal = (torch.arange(200) > 3).expand(200, 200)
+    heads, turned = torch.randn(3, 2, 4, 5).transpose(0, 1), torch.randn(3, 4).T
+    assert torch.where(causal, 0.0, -math.inf).is_contiguous()
+    assert (heads @ heads.mT).is_contiguous() and turned.erf().T.is_contiguous()
 
 
 def test_zeros_keep_their_sign():

@@ -122,3 +122,10 @@ def test_a_layer_is_one_node_with_its_own_contiguous_memory(name):
     assert output.is_contiguous()
     output.mul_(2).sum().backward()
     assert [x.tolist() for x in inputs] == before
+
+
+def test_cross_entropys_curvature_keeps_a_tiny_probability():
+    x = torch.tensor([[0.0, 20.0]], requires_grad=True)
+    (slope,) = torch.autograd.grad(F.cross_entropy(x, torch.tensor([0])), x, create_graph=True)
+    (curvature,) = torch.autograd.grad(slope[0, 0], x)
+    assert curvature[0].tolist() == pytest.approx([2.0612e-9, -2.0612e-9], rel=1e-4)

@@ -159,11 +159,12 @@ def test_each_op_knows_the_learners_line_that_ran_it():
 
     net = nn.Sequential(nn.MLP([2, 2, 2]), Doubled(2, 2), nn.Tanh())
     net[0][1].register_forward_hook(lambda module, inputs, output: -output)
+    net[2].forward = lambda x: x.sin()
     output = net(torch.ones(2))
     nodes = [node for node in reversed(ancestors([output.grad_fn])) if node.edges]
     lines = [provenance.describe(node.site).partition(": ")[2][:12] for node in nodes]
     call, hook, own = "output = net", "net[0][1].re", "return super"
-    assert lines == [call, call, hook, call, own, own, call]
+    assert lines == [call, call, hook, call, own, own, "net[2].forwa"]
 
 
 def test_a_call_leaves_no_trace_and_the_graph_does_not_keep_the_model():

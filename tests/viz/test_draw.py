@@ -111,6 +111,7 @@ def test_gradients_of_two_passes_are_not_mixed():
 
 def test_a_partial_pass_leaves_the_rest_not_computed():
     a, b = Tensor(2.0, requires_grad=True), Tensor(3.0, requires_grad=True)
+    (a + b).backward()  # an earlier pass that reached b does not count
     y = a * b
     autograd.grad(y, a)
     cards = read(viz.draw(y))

@@ -143,4 +143,5 @@ _ADVICE = {
     "exp": "Subtract the largest value first, or use softmax or logsumexp, which do.",
     "softmax": _SOFTMAX,
     "log_softmax": _SOFTMAX,
+    "cross_entropy_slope": _SOFTMAX,
 }

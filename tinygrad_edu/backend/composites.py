@@ -25,6 +25,7 @@ def sum_of_products(a: Array, b: Array, axes: Shape, keepdims: bool) -> Array:
         if after == 1 and (along >= 64 or before <= 64):
             rows = a.reshape(before, along), b.reshape(before, along)
             return cpu.QUIET.copy().run(lambda: np.vecdot(*rows)).reshape(shape)
-        if before == 1 and after >= 64 and a.size >= 2**17:  # once the products would not stay in the cache
+        # Once the products would not stay in the cache. Its one running total suits short sums only.
+        if before == 1 and a.size >= 2**17 and along <= 1024:
             return np.einsum("ij,ij->j", a.reshape(along, after), b.reshape(along, after)).reshape(shape)
     return xp.sum(xp.multiply(a, b), axes, keepdims)

@@ -79,7 +79,7 @@ def _erf(x: Array, out: Array) -> None:
 
 
 def _masked(bits: Array, mask: Array) -> Array:
-    factors = mask.astype(bits.dtype)
+    factors = mask.astype(bits.dtype, "C" if 0 in mask.strides else "K")  # "K" would turn an expanded mask
     if factors.size > _FEW and bits.shape in ((), factors.shape) and factors.flags.c_contiguous:
         factors *= bits
         return factors
@@ -94,10 +94,14 @@ class Cpu(CpuReductions):
     def erf(self, x: Array) -> Array:
         if x.dtype == np.float64:
             return np.fromiter(map(math.erf, x.ravel().tolist()), x.dtype, x.size).reshape(x.shape)
-        given, out = x.astype(np.float32, copy=False).reshape(-1), np.empty(x.size, np.float32)
-        for start in range(0, x.size, _CACHED):  # a piece at a time, so that its 15 passes stay in the cache
-            _erf(given[start : start + _CACHED], out[start : start + _CACHED])
-        return out.reshape(x.shape).astype(x.dtype, copy=False)
+        # The result is laid out as x is. It is computed in pieces, so that its passes stay in the cache.
+        given = (
+            x if x.flags.c_contiguous and x.itemsize == 4 else np.asarray(np.positive(x, dtype=np.float32))
+        )
+        out = np.empty_like(given)
+        for start in range(0, x.size, _CACHED):
+            _erf(given.ravel("K")[start : start + _CACHED], out.ravel("K")[start : start + _CACHED])
+        return out.astype(x.dtype, copy=False)
 
     def copy(self, x: Array) -> Array:
         if x.size < 8 * _SMALL or x.ndim < 2 or x.flags.c_contiguous:
@@ -141,7 +145,7 @@ class Cpu(CpuReductions):
     def matmul(self, a: Array, b: Array, out: Array = None) -> Array:
         # `dot` would take a single element for a number, and let 0 · NaN be 0.
         if out is not None or not (a.ndim < 3 > b.ndim and a.size > 1 < b.size):
-            return np.matmul(a, b, out)
+            return np.matmul(a, b, out, order="C")
         rows = len(a)
         if rows >= _SMALL >= b.size:  # BLAS takes up to three times as long for a thin transposed matrix
             b = np.ascontiguousarray(b)

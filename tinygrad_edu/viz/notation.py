@@ -148,7 +148,11 @@ def apply(op: str, *parts: Formula) -> Formula:
             return call("softmax", *a.parts)
         case "transposed_times", (a, b):
             return apply("matmul", apply("transpose", a), b)
-        case "softmax_error", (a,):
+        case "sum_of_products", (a, b):
+            return call("sum", apply("mul", a, b))
+        case "clamp_min" | "clamp_max", _:
+            return call("max" if op == "clamp_min" else "min", *parts)
+        case "cross_entropy_slope", (a,):
             return apply("sub", call("softmax", a), call("one_hot", symbol("label")))
         case "abs", (a,):
             return made(f"|{a.text}|", rf"\left|{a.latex}\right|")

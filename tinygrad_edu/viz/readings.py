@@ -55,13 +55,18 @@ def _unwritten(tensor: Tensor, version: int = 0) -> bool:
 
 def last_pass(node: Node) -> int | None:
     """The `order` of the output whose backward pass last reached the node."""
-    return getattr(node, "grad_of", None)
+    return node.last_pass[1] if hasattr(node, "last_pass") else None
+
+
+def _reached_since(root: Node, node: Node) -> bool:
+    """Whether the last pass through `root`, or a later one, reached the node."""
+    return hasattr(root, "last_pass") and hasattr(node, "last_pass") and node.last_pass >= root.last_pass
 
 
 def gradients(root: Node, shown: Collection[Node], nodes: Collection[Node]) -> dict[Node, tuple[Grid, str]]:
     """The gradients from the last backward pass through `root`, each labelled "grad" or ".grad"."""
     found = {node: (cells.NOT_COMPUTED, "grad") for node in shown if node.requires_grad}
-    reached = [] if last_pass(root) is None else [node for node in found if last_pass(node) is not None]
+    reached = [node for node in found if _reached_since(root, node)]
     # The rest were too large to keep, or another pass has replaced them.
     arrays = {
         node: node.grad for node in reached if last_pass(node) == last_pass(root) and node.grad is not None

@@ -34,13 +34,13 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     if inplace:
         return input._update(leaky_relu, negative_slope)
     x = floats("leaky_relu", input).array
-    leak = xp.multiply(x, scalar(negative_slope, x.dtype))
-    if 0 < negative_slope < 1:  # then the right one of the two is the larger, which is quicker to find
-        value = xp.maximum(x, leak, spare(leak))
-    else:
-        value = xp.where(xp.greater(x, ZERO[x.dtype]), x, leak)
-    return record("leaky_relu", value,
-                  (input, lambda g, x: g * x._operand(1).where(x > 0, negative_slope), input))  # fmt: skip
+    slope = scalar(negative_slope, x.dtype)
+    if not 0 < slope < 1:
+        return input.where(input > 0, input * negative_slope)
+    # Then the value is the larger of x and slope · x, and choosing by size is quicker than by a mask.
+    leak = xp.multiply(x, slope)
+    return record("leaky_relu", xp.maximum(x, leak, spare(leak)),
+                  (input, lambda g, x: g * (x > 0).to(x.dtype).clamp(min=slope), input))  # fmt: skip
 
 
 def tanh(input: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 from tinygrad_edu.backend import Array, composites, dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
-from tinygrad_edu.graph import OUTPUT, mode, record
+from tinygrad_edu.graph import mode, record
 from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share, total
@@ -81,7 +81,7 @@ def _at_labels(
     weight: Tensor | None,
     ignore_index: int,
     reduction: str,
-) -> tuple[Array, Array, list[Aside]]:
+) -> tuple[Array, Array, list[Tensor]]:
     """The loss -log_p[label], where the labels point, and each example's share, unless all have the same.
 
     log_p is `scores`, minus `less` if that is given. The labels point by a one-hot mask, or by positions in
@@ -109,7 +109,7 @@ def _at_labels(
         count = total(weights)
         widened = weights if weights.dtype == count.dtype else xp.astype(weights, count.dtype)
         weights = xp.keep(xp.divide(widened, count), counted)
-    return _negated(picked, reduction, count), at, [Aside(weights)]
+    return _negated(picked, reduction, count), at, [input._wrap(weights)]
 
 
 def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
@@ -137,20 +137,17 @@ def _negated(picked: Array, reduction: str, count: Array = None) -> Array:
 
 def _error(x: Tensor, p: Array, at: Array) -> Tensor:
     """p - one_hot(label), for p = softmax(x): the slope of an example's loss. It overwrites p."""
-
-    def rule(g: Tensor, error: Tensor) -> Tensor:  # for second derivatives: that of softmax
-        p = error + error._wrap(_add_at(error._filled(0).array, 1, at))
-        return p * (g - (g * p).sum(min(1, p.ndim - 1), True))
-
-    return record("softmax_error", _add_at(p, -1, at), (x, rule, OUTPUT))
-
-
-def _add_at(values: Array, number: int, at: Array) -> Array:
-    """Add a number where the labels point, in place."""
     if at.dtype.kind == "b":
-        return xp.add(values, xp.keep(values.dtype.type(number), at), values)
-    xp.add_at(xp.reshape(values, (-1,)), values.dtype.type(number), at)
-    return values
+        xp.subtract(p, xp.astype(at, p.dtype), p)
+    else:
+        xp.add_at(xp.reshape(p, (-1,)), p.dtype.type(-1), at)
+
+    def rule(g: Tensor, x: Tensor) -> Tensor:  # for second derivatives: that of softmax
+        dim = min(1, x.ndim - 1)
+        p = x.softmax(dim)
+        return p * (g - (g * p).sum(dim, True))
+
+    return record("cross_entropy_slope", p, (x, rule, x))
 
 
 def _upstream(g: Tensor, share: Tensor | float) -> Tensor:

@@ -86,7 +86,9 @@ class Module(Tree):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         outer, site = mode.scope, None
-        if self._is_built_in and not (self._forward_pre_hooks or self._forward_hooks):
+        if self._is_built_in and not (
+            self._forward_pre_hooks or self._forward_hooks or "forward" in self.__dict__
+        ):
             # None of the learner's code runs inside, so their line is looked up once for all the ops.
             site = (outer and outer[2]) or provenance.caller(2)
         mode.scope = (ref(self), outer, site)

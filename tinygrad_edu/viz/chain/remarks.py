@@ -84,7 +84,7 @@ def about_hooks(symbols: Symbols) -> tuple[list[Formula], Numbers | None]:
 
 
 def _remembers(replay: Replay, node: Node) -> bool:
-    return node.grad is not None and node.grad_of == replay.root.order
+    return node.grad is not None and node.last_pass[1] == replay.root.order
 
 
 def _changed(replay: Replay, node: Node) -> bool:
