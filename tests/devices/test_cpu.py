@@ -71,6 +71,9 @@ def test_copies_and_masks(shape, layout):
     assert copy.flags.c_contiguous and not np.shares_memory(copy, x)
     assert_array_equal(xp.keep(x, mask), np.where(mask, x, np.float32(0)), strict=True)
     assert_array_equal(xp.where(mask, x, np.float32(7)), np.where(mask, x, np.float32(7)), strict=True)
+    unchanged = xp.where(mask & False, np.float32(7), x)
+    assert_array_equal(unchanged, x, strict=True)
+    assert not np.shares_memory(unchanged, x)
     assert xp.keep(copy, np.asfortranarray(mask)).flags.c_contiguous
 
 

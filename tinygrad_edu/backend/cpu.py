@@ -137,6 +137,8 @@ class Cpu(CpuReductions):
     def where(self, mask: Array, a: Array, b: Array) -> Array:
         if mask.size < 8 * _SMALL:
             return np.where(mask, a, b)
+        if b.shape == mask.shape and a.shape in ((), b.shape) and b.flags.c_contiguous and not mask.any():
+            return b.copy()  # as when a mask marks rare exceptions
         bits_a, bits_b = a.view(_BITS[a.dtype]), b.view(_BITS[b.dtype])
         chosen = _masked(bits_a ^ bits_b, mask)
         chosen ^= bits_b

@@ -15,6 +15,7 @@ from tinygrad_edu.backend.dtypes import NumpyDType
 LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
 _SMALL, _FEW = 512, 2**14  # below so many elements, a plain call beats a short or a long way round
 _SHORT = 64  # rows shorter than this are slow
+_TRIANGLE = np.triu(np.ones((16, 16)))
 _add_up: Callable[..., Array] = np.add.reduce
 
 
@@ -120,13 +121,13 @@ def _running_sums(x: Array) -> Array | None:
     It is None if a sum is not finite, since 0 · ∞ would then spoil the sums before it.
     """
     *lead, length = x.shape
-    block = 16
+    block = len(_TRIANGLE)
     whole = np.empty((*lead, length + -length % block))
     whole[..., :length], whole[..., length:] = x, 0
     blocks = whole.reshape(*lead, -1, block)
-    carried = (whole.reshape(-1, block) @ np.ones(block)).reshape(*lead, -1).cumsum(-1)
+    carried = (whole.reshape(-1, block) @ _TRIANGLE[0]).reshape(*lead, -1).cumsum(-1)
     if not np.isfinite(carried[..., -1]).all():
         return None
     blocks[..., 1:, 0] += carried[..., :-1]
-    sums = whole.reshape(-1, block) @ np.tri(block).T.copy()
+    sums = whole.reshape(-1, block) @ _TRIANGLE
     return sums.reshape(whole.shape)[..., :length].astype(np.float32, order="C")
