@@ -1,6 +1,7 @@
 """The NumPy backend, with ways round the spots where NumPy is slow."""
 
 import contextvars
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -64,6 +65,19 @@ def within(x: Array, low: int, high: int) -> bool:
 def clips_faster(x: Array, bound: Array) -> bool:
     """Whether to use `clip`, which unlike `maximum` is vectorised for a scalar bound."""
     return bool(bound.shape == () and x.size > 4 * _SMALL and x.dtype.kind == "f")
+
+
+@functools.lru_cache(maxsize=256)
+def _multiplier(a: Shape, b: Shape) -> Callable[..., Array]:
+    """The quickest way to multiply matrices of these shapes."""
+    # `dot` would take a single element for a number, and let 0 · NaN be 0.
+    if len(a) > 2 or len(b) > 2 or math.prod(a) < 2 or math.prod(b) < 2:
+        return functools.partial(np.matmul, order="C")
+    # `dot` starts in half the time, but clears its result first. `matmul` has no BLAS for outer products.
+    times: Callable[..., Array] = np.ndarray.dot if a[0] * b[-1] < _FEW or b[0] == 1 else np.matmul
+    if a[0] >= _SMALL >= math.prod(b):  # BLAS takes up to three times as long for a thin transposed matrix
+        return lambda x, y: times(x, np.ascontiguousarray(y))
+    return times
 
 
 def _erf(x: Array, out: Array) -> None:
@@ -145,14 +159,7 @@ class Cpu(CpuReductions):
         return chosen.view(a.dtype)
 
     def matmul(self, a: Array, b: Array, out: Array = None) -> Array:
-        # `dot` would take a single element for a number, and let 0 · NaN be 0.
-        if out is not None or not (a.ndim < 3 > b.ndim and a.size > 1 < b.size):
-            return np.matmul(a, b, out, order="C")
-        rows = len(a)
-        if rows >= _SMALL >= b.size:  # BLAS takes up to three times as long for a thin transposed matrix
-            b = np.ascontiguousarray(b)
-        # `dot` starts in half the time, but clears its result first. `matmul` has no BLAS for outer products.
-        return a.dot(b) if rows * b.shape[-1] < _FEW or len(b) == 1 else np.matmul(a, b)
+        return _multiplier(a.shape, b.shape)(a, b) if out is None else np.matmul(a, b, out)
 
     def full(self, shape: Shape, value: Array, _: devices.device) -> Array:
         if not value and math.copysign(1, value) > 0:

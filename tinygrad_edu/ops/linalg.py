@@ -99,14 +99,14 @@ def rows(x: Tensor) -> Tensor:
     return x if len(shape) == 2 else x.reshape(math.prod(shape[:-1]), shape[-1])
 
 
-def transposed_times(a: Tensor, b: Tensor) -> Tensor:
-    """aᵀ @ b for all the rows of two batches. Every weight's gradient is this, so for speed it is one op."""
-    left, right = (
-        (a.array, b.array) if a.array.ndim == 2 else (rows(a.detach()).array, rows(b.detach()).array)
-    )
+def transposed_times(g: Tensor, x: Tensor) -> Tensor:
+    """gᵀ @ x for all the rows of two batches. Every weight's gradient is this, so for speed it is one op."""
+    left, right = g.array, x.array
+    if left.ndim != 2:
+        left, right = rows(g.detach()).array, rows(x.detach()).array
     return record("transposed_times", xp.matmul(xp.transpose(left, (1, 0)), right),
-                  (a, lambda g, b: b @ g.T, b),
-                  (b, lambda g, a: a @ g, a))  # fmt: skip
+                  (g, lambda h, x: x @ h.T, x),
+                  (x, lambda h, g: g @ h, g))  # fmt: skip
 
 
 def product(a: Array, b: Array, op: str = "matmul") -> Array:

@@ -18,19 +18,19 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     shape, weight_shape = x.array.shape, w.array.shape
     if len(weight_shape) == 1:
         return input @ weight if bias is None else input @ weight + bias
-    if shape[-1:] != weight_shape[1:]:
+    if not shape or len(weight_shape) != 2 or shape[-1] != weight_shape[1]:
         advice = (
             "The input's last size must equal in_features, the second size of the weight (out_features, "
             "in_features). Change in_features, or reshape or flatten the input."
         )
         raise mismatch("linear", [shape, weight_shape], advice)
     y = product(x.array, xp.transpose(w.array, (1, 0)), "linear")
-    to_input, to_weight = (x, lambda g, w: g @ w, w), (w, lambda g, x: transposed_times(g, x), x)
+    to_input, to_weight = (x, lambda g, w: g @ w, w), (w, transposed_times, x)
     if b is None:
         return record("linear", y, to_input, to_weight)
     if b.array.shape != weight_shape[:1]:
         b = b._fitted("linear", y.shape)
-    return record("linear", xp.add(y, b.array, out=y), to_input, to_weight, (b, lambda g: g))
+    return record("linear", xp.add(y, b.array, y), to_input, to_weight, (b, lambda g: g))
 
 
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:

@@ -62,7 +62,8 @@ def nll_loss(
     op, reduction = "nll_loss", chosen(size_average, reduce, reduction)
     _class_dim(op, input, target, weight)
     shape = input.array.shape
-    loss, at, shares = _at_labels(op, input, input.array, None, target, weight, ignore_index, reduction)
+    zero = dtypes.ZERO[input.array.dtype]
+    loss, at, shares = _at_labels(op, input, input.array, zero, target, weight, ignore_index, reduction)
     even = share(shape[0], reduction)
 
     def rule(g: Tensor, label: Tensor, share: Tensor | float = even) -> Tensor:
@@ -84,22 +85,21 @@ def _at_labels(
 ) -> tuple[Array, Array, list[Tensor]]:
     """The loss -log_p[label], where the labels point, and each example's share, unless all have the same.
 
-    log_p is `scores`, minus `less` if that is given. The labels point by a one-hot mask, or by positions in
-    the flattened scores.
+    log_p is `scores - less`. The labels point by a one-hot mask, or by positions in the flattened scores.
     """
     if weight is None and reduction != "none" and _all_count(scores, target.array, ignore_index):
         at = positions.flat(scores, 1, target.array)
-        return _negated(_pick(scores, less, at), reduction), at, []
+        return reduced(_losses_at(scores, less, at), reduction), at, []
     labels, counted, weights = _read_labels(op, input, target, weight, ignore_index)
     dim = min(1, scores.ndim - 1)
     if scores.ndim == 2 and scores.shape[1] > _FEW:
         at = positions.flat(scores, 1, xp.keep(labels, counted))
-        picked = xp.keep(_pick(scores, less, at), counted)
+        picked = xp.keep(_losses_at(scores, less, at), counted)
     else:
         at = xp.equal(labels, positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim))
         if 0 <= ignore_index < scores.shape[dim]:  # any other ignored label equals no class
             at = xp.bitwise_and(at, counted)
-        picked = xp.keep(scores if less is None else xp.subtract(scores, less), at)
+        picked = xp.keep(xp.subtract(less, scores), at)
     if weight is not None:
         picked = xp.multiply(picked, weights)
     count = None
@@ -109,7 +109,7 @@ def _at_labels(
         count = total(weights)
         widened = weights if weights.dtype == count.dtype else xp.astype(weights, count.dtype)
         weights = xp.keep(xp.divide(widened, count), counted)
-    return _negated(picked, reduction, count), at, [input._wrap(weights)]
+    return reduced(picked, reduction, count), at, [input._wrap(weights)]
 
 
 def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
@@ -125,14 +125,9 @@ def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
     )
 
 
-def _pick(scores: Array, less: Array, at: Array) -> Array:
+def _losses_at(scores: Array, less: Array, at: Array) -> Array:
     picked = xp.take(xp.reshape(scores, (-1,)), at)
-    return picked if less is None else xp.subtract(picked, xp.reshape(less, at.shape))
-
-
-def _negated(picked: Array, reduction: str, count: Array = None) -> Array:
-    loss = reduced(picked, reduction, count)
-    return xp.subtract(dtypes.ZERO[loss.dtype], loss)  # negating 0 would give -0
+    return xp.subtract(xp.reshape(less, at.shape) if less.ndim else less, picked)
 
 
 def _error(x: Tensor, p: Array, at: Array) -> Tensor:
