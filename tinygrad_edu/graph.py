@@ -18,9 +18,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import ref
 
-import numpy as np
-
-from tinygrad_edu import node_names, provenance
+from tinygrad_edu import memory, node_names, provenance
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.memory import SMALL, Aside, Saved
@@ -76,20 +74,14 @@ class Node:
         self.order = next(_clock)  # so a node is always younger than its inputs
         self.shape: Shape = array.shape
         self.dtype: NumpyDType = array.dtype
-        if array.size > SMALL:
-            self.snapshot = None
-        elif type(array) is np.ndarray:
-            self.snapshot = array.tobytes() if self.shape else array[()]  # the quickest ways to copy
-        else:
-            self.snapshot = array if type(array) in xp.SCALARS else array.copy()
+        self.snapshot = memory.snapshot(array) if array.size <= SMALL else None
         self.owner = self.hooks = self.label = self.grad = None
         self.spent = False
 
     @property
     def value(self) -> Array:
         """What the node held during the forward pass, if that is small."""
-        kept = self.snapshot
-        return np.ndarray(self.shape, self.dtype, kept) if type(kept) is bytes else kept
+        return memory.restored(self.snapshot, self.shape, self.dtype)
 
     @property
     def variable(self) -> Tensor | None:
@@ -198,7 +190,7 @@ def walk(
                 source, rule, saved = edge
                 if source in grads:
                     if saved:
-                        result = rule(*_reads(node, grad, saved, rehearsal, create_graph))
+                        result = rule(*memory.reads(node, grad, saved, rehearsal, create_graph))
                     else:
                         result = rule(grad)
                     share = _fit(result, source)
@@ -236,30 +228,3 @@ def _run_hooks(node: Node, grad: Tensor) -> Tensor:
                 raise RuntimeError(f"A hook turned a gradient of shape {node.shape} into {changed.shape}.")
             grad = _fit(changed, node)
     return grad
-
-
-def _reads(node: Node, grad: Tensor, saved: list[Saved], rehearsal: bool, create_graph: bool) -> list[Tensor]:
-    """A rule's arguments, provided that those from the forward pass still hold their values."""
-    tensors = [grad]
-    for value in saved:
-        if value.array is None or (node.spent and not rehearsal):
-            raise RuntimeError(
-                f"Trying to go backward through the graph a second time, at {node.op!r} "
-                f"({provenance.describe(node.site)}). The first backward() freed the values that it needs. "
-                "Run the forward pass again, or give the first call retain_graph=True. If a tensor is "
-                "carried over from an earlier step, detach() it."
-            )
-        if value.version != value.storage.version and (value.large or not rehearsal):
-            raise RuntimeError(
-                f"A tensor of shape {value.array.shape} was modified by an in-place operation after "
-                f"{node.op!r} used it ({provenance.describe(node.site)}), and the gradient needs the old "
-                "value. Write x = x + y in place of x += y, change a clone(), or make the change after "
-                "backward()."
-            )
-        tensor = grad._wrap(value.array)
-        if create_graph and type(value) is not Aside:
-            tensor._stand_for(value.node or node)
-            if value.large and not value.storage.exposed:
-                tensor._storage = value.storage  # not a copy, so later writes matter to the new graph too
-        tensors.append(tensor)
-    return tensors

@@ -7,12 +7,14 @@ NumPy cannot be seen, so whatever NumPy can reach is copied instead.
 from __future__ import annotations
 
 from sys import getrefcount
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 import numpy as np
 
-from tinygrad_edu.backend import Array, xp
+from tinygrad_edu import provenance
+from tinygrad_edu.backend import Array, Shape, xp
+from tinygrad_edu.backend.dtypes import NumpyDType
 
 if TYPE_CHECKING:
     from tinygrad_edu.graph import Node
@@ -83,6 +85,45 @@ class Aside(Saved):
 
 
 _UNREACHABLE = Storage()
+
+
+def reads(node: Node, grad: Tensor, saved: list[Saved], rehearsal: bool, create_graph: bool) -> list[Tensor]:
+    """A rule's arguments, provided that those from the forward pass still hold their values."""
+    tensors = [grad]
+    for value in saved:
+        if value.array is None or (node.spent and not rehearsal):
+            raise RuntimeError(
+                f"Trying to go backward through the graph a second time, at {node.op!r} "
+                f"({provenance.describe(node.site)}). The first backward() freed the values that it needs. "
+                "Run the forward pass again, or give the first call retain_graph=True. If a tensor is "
+                "carried over from an earlier step, detach() it."
+            )
+        if value.version != value.storage.version and (value.large or not rehearsal):
+            raise RuntimeError(
+                f"A tensor of shape {value.array.shape} was modified by an in-place operation after "
+                f"{node.op!r} used it ({provenance.describe(node.site)}), and the gradient needs the old "
+                "value. Write x = x + y in place of x += y, change a clone(), or make the change after "
+                "backward()."
+            )
+        tensor = grad._wrap(value.array)
+        if create_graph and type(value) is not Aside:
+            tensor._stand_for(value.node or node)
+            if value.large and not value.storage.exposed:
+                tensor._storage = value.storage  # not a copy, so later writes matter to the new graph too
+        tensors.append(tensor)
+    return tensors
+
+
+def snapshot(array: Array) -> Any:
+    """A copy of a small array for pictures, in the form that is quickest to make. See `restored`."""
+    if type(array) is np.ndarray:
+        return array.tobytes() if array.ndim else array[()]
+    return array if type(array) in xp.SCALARS else array.copy()
+
+
+def restored(kept: Any, shape: Shape, dtype: NumpyDType) -> Array:
+    """The array that a `snapshot` was taken of."""
+    return np.ndarray(shape, dtype, kept) if type(kept) is bytes else kept
 
 
 def unshare(tensor: Tensor) -> None:

@@ -8,8 +8,7 @@ from typing import Any, NoReturn, Self
 from weakref import ref
 
 from tinygrad_edu import graph, memory, ops
-from tinygrad_edu.backend import Array, devices, xp
-from tinygrad_edu.backend.dtypes import ONE
+from tinygrad_edu.backend import Array, devices
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import Hook, Node
 from tinygrad_edu.hooks import RemovableHandle
@@ -121,7 +120,7 @@ class Tensor(ops.Ops, Lacking):
                     f"A gradient can start only from a scalar, and this tensor has shape {self.array.shape}. "
                     "Reduce it, as in y.sum().backward(), or weigh its elements: y.backward(ones_like(y))."
                 )
-            return self._wrap(ONE[self.array.dtype]) if xp.is_scalar(self.array) else self._filled(1)
+            return self._filled(1)
         gradient = self._operand(gradient)
         if gradient.array.shape != self.array.shape:
             advice = "The gradient must have the shape of the tensor."
@@ -235,10 +234,6 @@ class Tensor(ops.Ops, Lacking):
             if wanted:
                 node.owner = ref(self)
         return node
-
-    def _is(self, node: Node) -> bool:
-        """Whether `node` stands for this tensor. A leaf has a node for each value that it has held."""
-        return node is self._grad_fn or node.variable is self
 
     def _stand_for(self, node: Node) -> Self:
         """Take the place of `node` in the graph."""

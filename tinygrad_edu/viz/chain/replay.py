@@ -5,14 +5,14 @@ from __future__ import annotations
 import decimal
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tinygrad_edu import graph, provenance
+from tinygrad_edu import graph, memory, provenance
 from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.grad_mode import enable_grad, no_grad
 from tinygrad_edu.graph import Edge, Node
@@ -46,7 +46,7 @@ class Step:
 
     def reads(self) -> list[Tensor]:
         """The tensors that the rule reads, cut off from the graph."""
-        return graph._reads(self.node, self.upstream, self.edge[2], rehearsal=True, create_graph=False)[1:]
+        return memory.reads(self.node, self.upstream, self.edge[2], rehearsal=True, create_graph=False)[1:]
 
     def apply(self, g: Tensor, reads: list[Tensor] | None = None) -> Tensor:
         """The share that another gradient would give."""
@@ -58,8 +58,9 @@ class Replay:
 
     def __init__(self, output: Tensor, wrt: Tensor) -> None:
         self.root = output._node()
-        self.nodes = graph.ancestors([self.root], wrt._is)  # youngest first
-        self.targets = [node for node in self.nodes if wrt._is(node)]
+        is_target = _standing_for(wrt)
+        self.nodes = graph.ancestors([self.root], is_target)  # youngest first
+        self.targets = [node for node in self.nodes if is_target(node)]
         self.shape = wrt.array.shape
         self.uses: dict[Node, list[Step]] = defaultdict(list)
         self.grads = {self.root: output._filled(1)}
@@ -67,7 +68,7 @@ class Replay:
             _check_kept(self.nodes)
             outer, graph.mode.on_step = graph.mode.on_step, self._see
             try:
-                graph.walk(dict(self.grads), wrt._is, rehearsal=True)
+                graph.walk(dict(self.grads), is_target, rehearsal=True)
             finally:
                 graph.mode.on_step = outer
         self.gradient = np.zeros(self.shape)
@@ -96,6 +97,11 @@ class Replay:
         """Whether two sums differ only by rounding, when their terms' sizes add up to `scale`."""
         close = (np.abs(a - b) <= min(64 * self.eps, 4e-3) * scale) & np.isfinite(scale)
         return bool(np.all(close | (a == b) | (np.isnan(a) & np.isnan(b))))
+
+
+def _standing_for(tensor: Tensor) -> Callable[[Node], bool]:
+    """A test for the tensor's nodes. A leaf has one for each value that it has held."""
+    return lambda node: node is tensor._grad_fn or node.variable is tensor
 
 
 def _check_kept(nodes: list[Node]) -> None:
@@ -140,7 +146,7 @@ def pushed(steps: Sequence[Step], change: Numbers) -> Numbers | None:
                 for step in steps:
                     share = step.apply(share)
             seeds = {share._root(): _like(change, share)}
-            (moved,) = graph.walk(seeds, g._is, rehearsal=True).values()
+            (moved,) = graph.walk(seeds, _standing_for(g), rehearsal=True).values()
             return numbers(moved.array)
         except (RuntimeError, TypeError, ValueError):
             if math.prod(shape) > SMALL:
