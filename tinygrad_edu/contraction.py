@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from tinygrad_edu.backend import Shape
 from tinygrad_edu.errors import ShapeError, mismatch
+from tinygrad_edu.ops.shapes import shaped
 from tinygrad_edu.tensor import Tensor
 
 Labels = list[str]
@@ -95,9 +96,8 @@ def _contract(a: Tensor, of_a: Labels, b: Tensor, of_b: Labels, needed: set[str]
     each = [[i] for i in batch]
     left, right = _grouped(a, of_a, *each, rows, inner), _grouped(b, of_b, *each, inner, columns)
     product = left @ right if inner else left * right
-    return _shaped(
-        product, (*[in_a[i] for i in batch + rows], *[in_b[i] for i in columns])
-    ), batch + rows + columns
+    shape = (*[in_a[i] for i in batch + rows], *[in_b[i] for i in columns])
+    return shaped(product, shape), batch + rows + columns
 
 
 def _grouped(x: Tensor, labels: Labels, *groups: Labels) -> Tensor:
@@ -105,8 +105,4 @@ def _grouped(x: Tensor, labels: Labels, *groups: Labels) -> Tensor:
     axes = [[*map(labels.index, group)] for group in groups]
     order, shape = [d for group in axes for d in group], x.array.shape
     ordered = x if order == sorted(order) else x.permute(order)
-    return _shaped(ordered, tuple([math.prod([shape[d] for d in group]) for group in axes]))
-
-
-def _shaped(x: Tensor, shape: Shape) -> Tensor:
-    return x if x.array.shape == shape else x.reshape(shape)
+    return shaped(ordered, tuple([math.prod([shape[d] for d in group]) for group in axes]))

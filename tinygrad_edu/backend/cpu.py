@@ -11,7 +11,7 @@ import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, devices, dtypes
 from tinygrad_edu.backend.base import out_of_range
-from tinygrad_edu.backend.cpu_reductions import CpuReductions
+from tinygrad_edu.backend.cpu_reductions import FEW, SMALL, CpuReductions
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.backend.generator import Generator
 
@@ -51,8 +51,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 _BITS = {t.dtype: np.dtype(f"i{t.itemsize}") for t in dtypes.ALL}
-_SMALL = 512  # below this many elements the plain NumPy call wins, whatever its loop
-_FEW = 2**14  # and below this many, starting a call still counts
 _CACHED = 2**16  # a few float32 arrays of this size fit in the cache of one core
 
 
@@ -64,7 +62,7 @@ def within(x: Array, low: int, high: int) -> bool:
 
 def clips_faster(x: Array, bound: Array) -> bool:
     """Whether to use `clip`, which unlike `maximum` is vectorised for a scalar bound."""
-    return bool(bound.shape == () and x.size > 4 * _SMALL and x.dtype.kind == "f")
+    return bool(bound.shape == () and x.size > 4 * SMALL and x.dtype.kind == "f")
 
 
 @functools.lru_cache(maxsize=256)
@@ -74,8 +72,8 @@ def _multiplier(a: Shape, b: Shape) -> Callable[..., Array]:
     if len(a) > 2 or len(b) > 2 or math.prod(a) < 2 or math.prod(b) < 2:
         return functools.partial(np.matmul, order="C")
     # `dot` starts in half the time, but clears its result first. `matmul` has no BLAS for outer products.
-    times: Callable[..., Array] = np.ndarray.dot if a[0] * b[-1] < _FEW or b[0] == 1 else np.matmul
-    if a[0] >= _SMALL >= math.prod(b):  # BLAS takes up to three times as long for a thin transposed matrix
+    times: Callable[..., Array] = np.ndarray.dot if a[0] * b[-1] < FEW or b[0] == 1 else np.matmul
+    if a[0] >= SMALL >= math.prod(b):  # BLAS takes up to three times as long for a thin transposed matrix
         return lambda x, y: times(x, np.ascontiguousarray(y))
     return times
 
@@ -94,7 +92,7 @@ def _erf(x: Array, out: Array) -> None:
 
 def _masked(bits: Array, mask: Array) -> Array:
     factors = mask.astype(bits.dtype, "C" if 0 in mask.strides else "K")  # "K" would turn an expanded mask
-    if factors.size > _FEW and bits.shape in ((), factors.shape) and factors.flags.c_contiguous:
+    if factors.size > FEW and bits.shape in ((), factors.shape) and factors.flags.c_contiguous:
         factors *= bits
         return factors
     return factors * bits
@@ -118,7 +116,7 @@ class Cpu(CpuReductions):
         return out.astype(x.dtype, copy=False)
 
     def copy(self, x: Array) -> Array:
-        if x.size < 8 * _SMALL or x.ndim < 2 or x.flags.c_contiguous:
+        if x.size < 8 * SMALL or x.ndim < 2 or x.flags.c_contiguous:
             return x.copy()
         out = np.empty(x.shape, x.dtype)
         if x.strides[-1] == x.itemsize:  # with each row as one element, NumPy does not stop between rows
@@ -133,12 +131,12 @@ class Cpu(CpuReductions):
         return out
 
     def maximum(self, a: Array, b: Array, out: Array = None) -> Array:
-        if a.size > _SMALL and clips_faster(a, b):
+        if a.size > SMALL and clips_faster(a, b):
             return a.clip(b, a.dtype.type(np.inf), out=out)
         return np.maximum(a, b) if out is None else np.maximum(a, b, out=out)
 
     def minimum(self, a: Array, b: Array, out: Array = None) -> Array:
-        if a.size > _SMALL and clips_faster(a, b):
+        if a.size > SMALL and clips_faster(a, b):
             return a.clip(a.dtype.type(-np.inf), b, out=out)
         return np.minimum(a, b) if out is None else np.minimum(a, b, out=out)
 
@@ -149,7 +147,7 @@ class Cpu(CpuReductions):
         return _masked(x.view(_BITS[x.dtype]), mask).view(x.dtype)
 
     def where(self, mask: Array, a: Array, b: Array) -> Array:
-        if mask.size < 8 * _SMALL:
+        if mask.size < 8 * SMALL:
             return np.where(mask, a, b)
         if b.shape == mask.shape and a.shape in ((), b.shape) and b.flags.c_contiguous and not mask.any():
             return b.copy()  # as when a mask marks rare exceptions
@@ -196,7 +194,7 @@ class Cpu(CpuReductions):
 
     def uniform(self, generator: Generator, shape: Shape, dtype: NumpyDType, device: devices.device) -> Array:
         count = math.prod(shape)
-        if dtype != np.float32 or count < 4 * _SMALL:
+        if dtype != np.float32 or count < 4 * SMALL:
             return super().uniform(generator, shape, dtype, device)
         # NumPy converts one float at a time. Two from each 64 bits, all at once, is twice as fast.
         bits = self.stream(generator).bit_generator.random_raw(-(-count // 2)).view(np.uint32)[:count]

@@ -13,7 +13,7 @@ from tinygrad_edu.backend.base import Backend, in_c_order
 from tinygrad_edu.backend.dtypes import NumpyDType
 
 LONGEST_DOT = 2**16  # BLAS keeps a few running totals; past this length they lose to pairwise sums
-_SMALL, _FEW = 512, 2**14  # below so many elements, a plain call beats a short or a long way round
+SMALL, FEW = 512, 2**14  # below so many elements, a plain call beats a short or a long way round
 _SHORT = 64  # rows shorter than this are slow
 _TRIANGLE = np.triu(np.ones((16, 16)))
 _add_up: Callable[..., Array] = np.add.reduce
@@ -36,7 +36,7 @@ class CpuReductions(Backend):
         return _extreme(np.minimum, np.ndarray.argmin, x, axes, keepdims)
 
     def cumsum(self, x: Array, axis: int) -> Array:
-        if x.size < _FEW or x.dtype.char not in "fd":
+        if x.size < FEW or x.dtype.char not in "fd":
             return super().cumsum(x, axis)
         if math.prod(x.shape[axis + 1 :]) >= 4 * _SHORT:  # NumPy would go down one column at a time
             total = x.copy()
@@ -51,7 +51,7 @@ class CpuReductions(Backend):
         return x.argsort(axis, "stable")
 
     def top(self, x: Array, axis: int, k: int, largest: bool) -> Array:
-        if x.size > _SMALL and x.dtype.kind == "f" and 0 < k <= min(x.shape[axis] // 8, 64):
+        if x.size > SMALL and x.dtype.kind == "f" and 0 < k <= min(x.shape[axis] // 8, 64):
             # Finding the extreme and striking it out, k times, beats a sort.
             rows, struck = np.moveaxis(x, axis, -1).copy(), -np.inf if largest else np.inf
             flat, found = rows.reshape(-1, x.shape[axis]), []
@@ -91,7 +91,7 @@ def _summer(shape: Shape, dtype: NumpyDType, axes: Shape, keepdims: bool) -> Cal
     if along > LONGEST_DOT:  # first in rows, and then pairwise
         whole = before * after == 1 and along % 64 == 0
         return (lambda x: _add_up(x.reshape(-1, 64) @ _ones(64, dtype)).reshape(reduced)) if whole else None
-    if before * after == 1 and along > _SMALL:
+    if before * after == 1 and along > SMALL:
         return None  # NumPy's pairwise sum is more exact
     ones: np.ndarray[Any, Any] = _ones(along, dtype)
     if len(shape) <= 2 and axes == (0,) and not keepdims:

@@ -41,7 +41,7 @@ class Activations:
         out = spare(z)
         e = xp.exp(z, out)
         return record("softmax", xp.divide(e, xp.sum(e, along, True), out),
-                      (x, lambda g, y: y * (g - (g * y).sum(dim, True)), OUTPUT))  # fmt: skip
+                      (x, lambda g, y: through_softmax(g, y, dim), OUTPUT))  # fmt: skip
 
     @numpy_spelling
     def log_softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -51,6 +51,11 @@ class Activations:
         total = xp.sum(xp.exp(z), along, True)
         return record("log_softmax", xp.subtract(z, xp.log(total), spare(z)),
                       (x, lambda g, y: g - y.exp() * g.sum(dim, True), OUTPUT))  # fmt: skip
+
+
+def through_softmax(g: Tensor, y: Tensor, dim: int) -> Tensor:
+    """The rule of y = softmax(x)."""
+    return y * (g - (g * y).sum(dim, True))
 
 
 def _scores(op: str, x: Tensor, dim: int, dtype: Any) -> tuple[Tensor, Shape]:

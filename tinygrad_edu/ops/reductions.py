@@ -42,9 +42,8 @@ class Reductions:
         if x.array.itemsize == 2:  # the sum or the count could overflow
             return x.float().mean(dim, keepdim).half()
         shape, along = x.array.shape, axes(dim, x.array.ndim)
-        n = count(shape, along)
-        return record("mean", xp.divide(xp.sum(x.array, along, keepdim), x.array.dtype.type(n)),
-                      (x, lambda g: spread(g / n, shape, along)))  # fmt: skip
+        return record("mean", _average(x.array, along, keepdim),
+                      (x, lambda g: spread(g / count(shape, along), shape, along)))  # fmt: skip
 
     @numpy_spelling
     def var(
@@ -186,10 +185,14 @@ def _floats(op: str, x: Tensor) -> Tensor:
     return x
 
 
+def _average(x: Array, along: Shape, keepdim: bool) -> Array:
+    return xp.divide(xp.sum(x, along, keepdim), x.dtype.type(count(x.shape, along)))
+
+
 def _centered(x: Tensor, along: Shape) -> Tensor:
     """Each element's gap from the mean."""
-    mean = xp.divide(xp.sum(x.array, along, True), x.array.dtype.type(count(x.array.shape, along)))
-    return record("center", xp.subtract(x.array, mean), (x, lambda g: _centered(g, along)))
+    gaps = xp.subtract(x.array, _average(x.array, along, True))
+    return record("center", gaps, (x, lambda g: _centered(g, along)))
 
 
 def _length(x: Tensor, along: Shape, keepdim: bool) -> Tensor:

@@ -208,6 +208,11 @@ class Shapes:
         return record("flip", xp.copy(flipped), (self, lambda g: g.flip(along)))
 
 
+def shaped(x: Tensor, shape: Shape) -> Tensor:
+    """x in this shape. If it has that already, the graph gets no node."""
+    return x if x.array.shape == shape else x.reshape(shape)
+
+
 @functools.lru_cache(maxsize=1024)
 def _resolve(old: Shape, shape: Shape) -> Shape:
     """Fill in a size of -1, and check the number of elements."""

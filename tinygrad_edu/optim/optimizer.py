@@ -10,6 +10,7 @@ from tinygrad_edu.backend import Array, xp
 from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.grad_mode import enable_grad
+from tinygrad_edu.ops.operands import spare
 from tinygrad_edu.optim.packs import Pack, repack
 from tinygrad_edu.tensor import Tensor
 
@@ -174,7 +175,7 @@ def blend(average: Array, value: Array, keep: float, scratch: Array = None) -> A
     xp.multiply(average, old, average)
     scratch = xp.multiply(value, new, scratch)
     xp.add(average, scratch, average)
-    return scratch if scratch.ndim else None
+    return spare(scratch)
 
 
 @functools.lru_cache(maxsize=16)

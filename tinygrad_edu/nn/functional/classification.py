@@ -6,7 +6,7 @@ from tinygrad_edu.graph import mode, record
 from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share, total
-from tinygrad_edu.ops.activations import shifted
+from tinygrad_edu.ops.activations import shifted, through_softmax
 from tinygrad_edu.tensor import Tensor
 
 _FEW = 32  # up to this many classes, comparing the labels with every class is as quick as indexing by them
@@ -136,13 +136,8 @@ def _error(x: Tensor, p: Array, at: Array) -> Tensor:
         xp.subtract(p, xp.astype(at, p.dtype), p)
     else:
         xp.add_at(xp.reshape(p, (-1,)), p.dtype.type(-1), at)
-
-    def rule(g: Tensor, x: Tensor) -> Tensor:  # for second derivatives: that of softmax
-        dim = min(1, x.ndim - 1)
-        p = x.softmax(dim)
-        return p * (g - (g * p).sum(dim, True))
-
-    return record("cross_entropy_slope", p, (x, rule, x))
+    dim = min(1, p.ndim - 1)  # the rule serves second derivatives
+    return record("cross_entropy_slope", p, (x, lambda g, x: through_softmax(g, x.softmax(dim), dim), x))
 
 
 def _upstream(g: Tensor, share: Tensor | float) -> Tensor:
@@ -200,7 +195,7 @@ def _class_dim(op: str, input: Tensor, target: Tensor, weight: Tensor | None) ->
     checked(op, target)
     if not shape:
         raise ShapeError(f"{op} needs a score for each class, in shape (N, C), but got a single number.")
-    dim = 1 if len(shape) > 1 else 0
+    dim = min(1, len(shape) - 1)
     if weight is not None and checked(op, weight).array.shape != (shape[dim],):
         raise mismatch(
             op, [shape, weight.shape], f"weight needs one number for each of {shape[dim]} classes."

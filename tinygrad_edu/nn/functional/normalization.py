@@ -10,6 +10,7 @@ from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.ops.arguments import sizes
 from tinygrad_edu.ops.reductions import count
+from tinygrad_edu.ops.shapes import shaped
 from tinygrad_edu.tensor import Tensor
 
 
@@ -126,7 +127,7 @@ def _normalize(
         if w is not None and op == "layer_norm":
             g = g * w
         elif w is not None:  # a channel has one weight, which can wait to the end
-            scale = scale * _laid_out(w, layout)
+            scale = scale * shaped(w, layout)
         if along is None:
             return g * scale
         # x also moves the mean and the variance, which takes out the parts of g along 1 and along `unit`.
@@ -152,10 +153,6 @@ def _normalize(
 
 def _with_slope(x: Tensor, unit: Tensor, scale: Tensor) -> Tensor:
     return record("standardize", unit.array, (x, lambda g, scale: g * scale, scale))
-
-
-def _laid_out(w: Tensor, layout: Shape) -> Tensor:
-    return w if w.array.shape == layout else w.reshape(layout)
 
 
 def _moments(x: Array, along: Shape) -> tuple[Array, Array, Array]:
