@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     "errors hooks provenance node_names return_types",
     "backend lacking",
-    "memory printing cuda",
+    "memory printing cuda kernels",
     "graph accelerator backends",
     "ops grad_mode",
     "tensor",

@@ -35,7 +35,9 @@ def directory() -> Path:
 @functools.cache
 def _support_digest() -> bytes:
     """Numba does not notice a change in what a cached function calls."""
-    support = Path(__file__).with_name("numba_support.py").read_bytes()
+    package = Path(__file__).parent.parent
+    files = "compiler/numba_support.py", "kernels/elementary.py", "kernels/values.py"
+    support = b"".join((package / name).read_bytes() for name in files)
     return hashlib.sha256(support + str(MOST_ARRAYS).encode()).digest()
 
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 from tinygrad_edu.backend import Array, Shape, xp
 from tinygrad_edu.backend.dtypes import ONE, ZERO
 from tinygrad_edu.graph import OUTPUT, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.ops.arguments import axes, numpy_spelling
+from tinygrad_edu.ops.fusing import fused_rule
 from tinygrad_edu.ops.operands import floating, spare
 
 if TYPE_CHECKING:
@@ -28,34 +30,61 @@ class Activations:
     def sigmoid(self: Tensor) -> Tensor:
         """1 / (1 + exp(-x)), which squashes into (0, 1)."""
         x = floating(self)
-        one, minus_x = ONE[x.array.dtype], xp.negative(x.array)
-        out = spare(minus_x)
-        value = xp.divide(one, xp.add(one, xp.exp(minus_x, out), out), out)
-        return record("sigmoid", value, (x, lambda g, y: g * (y * (1 - y)), OUTPUT))
+        return record("sigmoid", logistic(x.array), (x, through_sigmoid, OUTPUT))
 
     @numpy_spelling
     def softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
         """Turn scores into probabilities that sum to 1 along `dim`."""
         x, along = _scores("softmax", self, dim, dtype)
-        z = shifted(x.array, along)
-        out = spare(z)
-        e = xp.exp(z, out)
-        return record("softmax", xp.divide(e, xp.sum(e, along, True), out),
-                      (x, lambda g, y: through_softmax(g, y, dim), OUTPUT))  # fmt: skip
+        return record(
+            "softmax", _softmax(x.array, along), (x, lambda g, y: through_softmax(g, y, dim), OUTPUT)
+        )
 
     @numpy_spelling
     def log_softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
         """The logarithm of softmax, which stays finite where the probabilities round to 0."""
         x, along = _scores("log_softmax", self, dim, dtype)
-        z = shifted(x.array, along)
-        total = xp.sum(xp.exp(z), along, True)
-        return record("log_softmax", xp.subtract(z, xp.log(total), spare(z)),
-                      (x, lambda g, y: g - y.exp() * g.sum(dim, True), OUTPUT))  # fmt: skip
+        return record("log_softmax", _log_softmax(x.array, along),
+                      (x, lambda g, y: _through_log_softmax(g, y, dim), OUTPUT))  # fmt: skip
 
 
+@fused
+def logistic(x: Array) -> Array:
+    """The sigmoid of an array."""
+    one, minus_x = ONE[x.dtype], xp.negative(x)
+    out = spare(minus_x)
+    return xp.divide(one, xp.add(one, xp.exp(minus_x, out), out), out)
+
+
+@fused_rule
+def through_sigmoid(g: Tensor, y: Tensor) -> Tensor:
+    """The rule of y = sigmoid(x)."""
+    return g * (y * (1 - y))
+
+
+@fused
+def _softmax(x: Array, along: Shape) -> Array:
+    z = shifted(x, along)
+    out = spare(z)
+    e = xp.exp(z, out)
+    return xp.divide(e, xp.sum(e, along, True), out)
+
+
+@fused_rule
 def through_softmax(g: Tensor, y: Tensor, dim: int) -> Tensor:
     """The rule of y = softmax(x)."""
     return y * (g - (g * y).sum(dim, True))
+
+
+@fused
+def _log_softmax(x: Array, along: Shape) -> Array:
+    z = shifted(x, along)
+    return xp.subtract(z, xp.log(xp.sum(xp.exp(z), along, True)), spare(z))
+
+
+@fused_rule
+def _through_log_softmax(g: Tensor, y: Tensor, dim: int) -> Tensor:
+    return g - y.exp() * g.sum(dim, True)
 
 
 def _scores(op: str, x: Tensor, dim: int, dtype: Any) -> tuple[Tensor, Shape]:

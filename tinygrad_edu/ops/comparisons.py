@@ -10,6 +10,7 @@ from tinygrad_edu.backend import Array, composites, xp
 from tinygrad_edu.backend.dtypes import BOOL, ZERO
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.ops.operands import NUMBERS, OPERANDS, Operand, scalar
 
 if TYPE_CHECKING:
@@ -108,8 +109,7 @@ class Comparisons:
 
     def _keep(self: Tensor, mask: Tensor) -> Tensor:
         """This tensor where `mask` is not 0, and 0 elsewhere. Unlike a product, it stops NaN and infinity."""
-        kept = mask.array if mask.array.dtype is BOOL else xp.not_equal(mask.array, ZERO[mask.array.dtype])
-        return record("keep", xp.keep(self.array, kept), (self, lambda g, mask: g._keep(mask), mask))
+        return record("keep", _kept(self.array, mask.array), (self, lambda g, mask: g._keep(mask), mask))
 
     def masked_fill(self: Tensor, mask: Tensor, value: Operand) -> Tensor:
         """A copy with `value` wherever `mask` holds."""
@@ -170,6 +170,11 @@ def _compare(op: str, function: Callable[[Array, Array], Array], x: Tensor, othe
 
 def _is_operand(value: object) -> bool:
     return isinstance(value, OPERANDS) or xp.is_array(value)
+
+
+@fused
+def _kept(x: Array, mask: Array) -> Array:
+    return xp.keep(x, mask if mask.dtype is BOOL else xp.not_equal(mask, ZERO[mask.dtype]))
 
 
 def _mask(op: str, mask: Tensor) -> Tensor:

@@ -3,7 +3,17 @@
 import math
 
 from tinygrad_edu.backend import Array, xp
-from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, blend, not_negative, with_decay
+from tinygrad_edu.kernels import fused
+from tinygrad_edu.ops.operands import spare
+from tinygrad_edu.optim.optimizer import (
+    Group,
+    Optimizer,
+    Params,
+    blend,
+    not_negative,
+    old_and_new,
+    with_decay,
+)
 from tinygrad_edu.optim.packs import Pack
 
 
@@ -54,16 +64,26 @@ class Adam(Optimizer):
         if not group["decoupled_weight_decay"]:
             grad = with_decay(grad, pack, group)
         m, v = pack.buffer("exp_avg"), pack.buffer("exp_avg_sq")
-        scratch = blend(m, grad, beta1)
-        blend(v, xp.multiply(grad, grad, out=scratch), beta2, scratch)
-        if group["amsgrad"]:
-            largest = pack.buffer("max_exp_avg_sq")
-            v = xp.maximum(largest, v, out=largest)
-        spread = xp.add(xp.sqrt(v, out=scratch), eps, out=scratch)
-        change = xp.multiply(xp.divide(m, spread, out=scratch), size, out=scratch)
+        largest = pack.buffer("max_exp_avg_sq") if group["amsgrad"] else None
+        weights = old_and_new(float(beta1), m.dtype) + old_and_new(float(beta2), m.dtype)
+        change = _step(grad, m, v, largest, size, eps, *weights)
         if group["decoupled_weight_decay"] and group["weight_decay"]:
-            change = xp.add(change, xp.multiply(pack.weights(), shrink), out=scratch)
+            change = xp.add(change, xp.multiply(pack.weights(), shrink), out=spare(change))
         return change
+
+
+@fused
+def _step(
+    grad: Array, m: Array, v: Array, largest: Array | None, size: Array, eps: Array, *weights: Array
+) -> Array:
+    """Blend the gradient into m and its square into v, and return size · m / (√v + eps)."""
+    old_m, new_m, old_v, new_v = weights
+    scratch = blend(m, grad, old_m, new_m)
+    blend(v, xp.multiply(grad, grad, out=scratch), old_v, new_v, scratch)
+    if largest is not None:
+        v = xp.maximum(largest, v, out=largest)
+    spread = xp.add(xp.sqrt(v, out=scratch), eps, out=scratch)
+    return xp.multiply(xp.divide(m, spread, out=scratch), size, out=scratch)
 
 
 class AdamW(Adam):

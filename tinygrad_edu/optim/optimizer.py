@@ -169,9 +169,8 @@ def with_decay(grad: Array, pack: Pack, group: Group) -> Array:
     return xp.add(grad, xp.multiply(pack.weights(), pack.number(decay))) if decay else grad
 
 
-def blend(average: Array, value: Array, keep: float, scratch: Array = None) -> Array:
-    """average = keep · average + (1 - keep) · value, in place. Returns the scratch array that it used."""
-    old, new = _weights(float(keep), average.dtype)
+def blend(average: Array, value: Array, old: Array, new: Array, scratch: Array = None) -> Array:
+    """average = old · average + new · value, in place. Returns the scratch array that it used."""
     xp.multiply(average, old, average)
     scratch = xp.multiply(value, new, scratch)
     xp.add(average, scratch, average)
@@ -179,5 +178,6 @@ def blend(average: Array, value: Array, keep: float, scratch: Array = None) -> A
 
 
 @functools.lru_cache(maxsize=16)
-def _weights(keep: float, dtype: NumpyDType) -> tuple[Array, Array]:
+def old_and_new(keep: float, dtype: NumpyDType) -> tuple[Array, Array]:
+    """The weights with which `blend` keeps this much of an average."""
     return dtype.type(keep), dtype.type(1 - keep)

@@ -1,7 +1,15 @@
 """RMSprop."""
 
 from tinygrad_edu.backend import Array, xp
-from tinygrad_edu.optim.optimizer import Group, Optimizer, Params, blend, not_negative, with_decay
+from tinygrad_edu.optim.optimizer import (
+    Group,
+    Optimizer,
+    Params,
+    blend,
+    not_negative,
+    old_and_new,
+    with_decay,
+)
 from tinygrad_edu.optim.packs import Pack
 
 
@@ -36,10 +44,11 @@ class RMSprop(Optimizer):
         (lr,) = pack.live(advance)
         grad = with_decay(grad, pack, group)
         v = pack.buffer("square_avg")
-        blend(v, xp.multiply(grad, grad), group["alpha"])
+        weights = old_and_new(float(group["alpha"]), v.dtype)
+        blend(v, xp.multiply(grad, grad), *weights)
         if group["centered"]:
             mean = pack.buffer("grad_avg")
-            blend(mean, grad, group["alpha"])
+            blend(mean, grad, *weights)
             v = xp.subtract(v, xp.multiply(mean, mean))
         step = xp.divide(grad, xp.add(xp.sqrt(v), pack.number(group["eps"])))
         if group["momentum"]:

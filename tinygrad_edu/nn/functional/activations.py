@@ -7,7 +7,10 @@ from typing import Any
 from tinygrad_edu.backend import Array, composites, xp
 from tinygrad_edu.backend.dtypes import ZERO
 from tinygrad_edu.graph import OUTPUT, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.nn.functional.arguments import checked, floats
+from tinygrad_edu.ops.activations import logistic, through_sigmoid
+from tinygrad_edu.ops.fusing import fused_rule
 from tinygrad_edu.ops.operands import scalar, spare
 from tinygrad_edu.tensor import Tensor
 
@@ -37,10 +40,19 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
     slope = scalar(negative_slope, x.dtype)
     if not 0 < slope < 1:
         return input.where(input > 0, input * negative_slope)
-    # Then the value is the larger of x and slope · x, and choosing by size is quicker than by a mask.
+    return record("leaky_relu", _leaky(x, slope), (input, lambda g, x: _through_leaky(g, x, slope), input))
+
+
+@fused
+def _leaky(x: Array, slope: Array) -> Array:
+    """For a slope in (0, 1), the larger of x and slope · x. Choosing by size is quicker than by a mask."""
     leak = xp.multiply(x, slope)
-    return record("leaky_relu", xp.maximum(x, leak, spare(leak)),
-                  (input, lambda g, x: g * (x > 0).to(x.dtype).clamp(min=slope), input))  # fmt: skip
+    return xp.maximum(x, leak, spare(leak))
+
+
+@fused_rule
+def _through_leaky(g: Tensor, x: Tensor, slope: float) -> Tensor:
+    return g * (x > 0).to(x.dtype).clamp(min=slope)
 
 
 def tanh(input: Tensor) -> Tensor:
@@ -57,9 +69,20 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x · sigmoid(x), also called swish."""
     if inplace:
         return input._update(silu)
-    gate = floats("silu", input).sigmoid()
-    return record("silu", xp.multiply(input.array, gate.array),
-                  (input, lambda g, x, s: g * (s * (1 + x * (1 - s))), input, gate))  # fmt: skip
+    value, s = _silu(floats("silu", input).array)
+    gate = record("sigmoid", s, (input, through_sigmoid, OUTPUT))
+    return record("silu", value, (input, _through_silu, input, gate))
+
+
+@fused
+def _silu(x: Array) -> tuple[Array, Array]:
+    s = logistic(x)
+    return xp.multiply(x, s), s
+
+
+@fused_rule
+def _through_silu(g: Tensor, x: Tensor, s: Tensor) -> Tensor:
+    return g * (s * (1 + x * (1 - s)))
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -67,43 +90,60 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     x = floats("gelu", input)
     if approximate not in ("none", "tanh"):
         raise RuntimeError(f"gelu: approximate must be 'none' or 'tanh', not {approximate!r}.")
-    number = x.array.dtype.type
+    value, cdf = _gelu(x.array, approximate)
+    gate = record("normal_cdf", cdf, (x, lambda g, x, cdf: g * _density(x, cdf, approximate), x, OUTPUT))
+    return record("gelu", value, (x, lambda g, x, cdf: _through_gelu(g, x, cdf, approximate), x, gate))
+
+
+@fused
+def _gelu(x: Array, approximate: str) -> tuple[Array, Array]:
+    """x · Φ(x), and Φ(x)."""
+    number = x.dtype.type
     if approximate == "none":
-        odd, density = xp.erf(xp.multiply(x.array, number(math.sqrt(0.5)))), _normal_density
+        odd = xp.erf(xp.multiply(x, number(math.sqrt(0.5))))
     else:
-        cubic = xp.multiply(xp.multiply(x.array, x.array), number(_ROOT_2_OVER_PI * _CUBIC))
-        odd, density = xp.tanh(xp.multiply(xp.add(cubic, number(_ROOT_2_OVER_PI)), x.array)), _tanh_density
+        cubic = xp.multiply(xp.multiply(x, x), number(_ROOT_2_OVER_PI * _CUBIC))
+        odd = xp.tanh(xp.multiply(xp.add(cubic, number(_ROOT_2_OVER_PI)), x))
     out = spare(odd)
     cdf = xp.multiply(xp.add(odd, number(1), out=out), number(0.5), out=out)
-    gate = record("normal_cdf", cdf, (x, lambda g, x, cdf: g * density(x, cdf), x, OUTPUT))
-    return record("gelu", xp.multiply(x.array, cdf),
-                  (x, lambda g, x, cdf: g * (cdf + x * density(x, cdf)), x, gate))  # fmt: skip
+    return xp.multiply(x, cdf), cdf
 
 
-def _normal_density(x: Tensor, cdf: Tensor) -> Tensor:
-    """Φ′(x) = exp(-x² / 2) / √(2π)."""
-    return (x * x * -0.5).exp() * (_ROOT_2_OVER_PI / 2)
+@fused_rule
+def _through_gelu(g: Tensor, x: Tensor, cdf: Tensor, approximate: str) -> Tensor:
+    return g * (cdf + x * _density(x, cdf, approximate))
 
 
-def _tanh_density(x: Tensor, cdf: Tensor) -> Tensor:
-    """The slope of Φ = (1 + tanh u) / 2 with u = √(2/π) (x + 0.044715 x³), which is 2 Φ (1 - Φ) u′."""
+def _density(x: Tensor, cdf: Tensor, approximate: str) -> Tensor:
+    """Φ′(x)."""
+    if approximate == "none":  # exp(-x² / 2) / √(2π)
+        return (x * x * -0.5).exp() * (_ROOT_2_OVER_PI / 2)
+    # Φ = (1 + tanh u) / 2 with u = √(2/π) (x + 0.044715 x³), so Φ′ = 2 Φ (1 - Φ) u′.
     return cdf * (1 - cdf) * (x * x * (6 * _CUBIC * _ROOT_2_OVER_PI) + 2 * _ROOT_2_OVER_PI)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """log(1 + exp(beta · x)) / beta, a smooth ReLU. Where beta · x > threshold, it is x itself."""
     x = floats("softplus", input).array
-    z = x if beta == 1 else xp.multiply(x, scalar(beta, x.dtype))
-    smooth = log_one_plus_exp(z) if beta == 1 else xp.divide(log_one_plus_exp(z), scalar(beta, x.dtype))
-    value = xp.where(xp.greater(z, scalar(threshold, x.dtype)), x, smooth)
-
-    def rule(g: Tensor, x: Tensor) -> Tensor:
-        z = x if beta == 1 else x * beta
-        return g.where(z > threshold, g * z.sigmoid())
-
-    return record("softplus", value, (input, rule, input))
+    numbers = None if beta == 1 else scalar(beta, x.dtype), scalar(threshold, x.dtype)
+    return record("softplus", _softplus(x, *numbers),
+                  (input, lambda g, x: _through_softplus(g, x, *numbers), input))  # fmt: skip
 
 
+@fused
+def _softplus(x: Array, beta: Array | None, threshold: Array) -> Array:
+    z = x if beta is None else xp.multiply(x, beta)
+    smooth = log_one_plus_exp(z) if beta is None else xp.divide(log_one_plus_exp(z), beta)
+    return xp.where(xp.greater(z, threshold), x, smooth)
+
+
+@fused_rule
+def _through_softplus(g: Tensor, x: Tensor, beta: float | None, threshold: float) -> Tensor:
+    z = x if beta is None else x * beta
+    return g.where(z > threshold, g * z.sigmoid())
+
+
+@fused
 def log_one_plus_exp(z: Array) -> Array:
     """log(1 + exp(z)) as max(z, 0) + log(1 + exp(-|z|)), which cannot overflow."""
     size = xp.absolute(z)

@@ -1,8 +1,10 @@
 """Losses for choosing one class among several. The classes lie along dimension 1, or 0 with no batch."""
 
 from tinygrad_edu.backend import Array, composites, dtypes, positions, xp
+from tinygrad_edu.backend.routing import is_direct
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share, total
@@ -35,18 +37,39 @@ def cross_entropy(
     dim, shape = _class_dim(op, input, target, weight), input.array.shape
     if label_smoothing or target.array.shape == shape:
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
-    # log softmax = z - log Σ exp(z). The same exponentials give the slope, so backward need not repeat them.
     x = input.contiguous()
-    z = shifted(x.array, (dim,))
-    e = xp.exp(z)
-    sums = xp.sum(e, (dim,), True)
-    loss, at, shares = _at_labels(op, x, z, xp.log(sums), target, weight, ignore_index, reduction)
-    reads = [_error(x, xp.divide(e, sums, e), at), *shares] if mode.grad_enabled and x.requires_grad else []
+    labels, counted, weights = _read_labels(op, x, target, weight, ignore_index, reduction)
+    classes = positions.counting(x.array, shape[dim], 0, len(shape) - dim)
+    losses, *error = _losses(x.array, labels, classes, dim, mode.grad_enabled and x.requires_grad)
+    loss, shares = _weighed(x, losses, dim, counted, weights, weight is not None, reduction)
+    reads = [_slope(x, error[0], dim), *shares] if error else []
     even = share(shape[0], reduction)
     # Labels have no gradient. Their edge shows them in pictures.
     return record(op, loss,
                   (input, lambda g, error, share=even: error * _upstream(g, share), *reads),
                   (target, lambda g: g))  # fmt: skip
+
+
+@fused
+def _losses(x: Array, labels: Array, classes: Array, dim: int, with_slope: bool) -> tuple[Array, ...]:
+    """Each example's loss, and its slope softmax(x) - one_hot(label), from the same exponentials."""
+    z = shifted(x, (dim,))
+    e = xp.exp(z)
+    sums, at = xp.sum(e, (dim,), True), _located(x, labels, classes)
+    losses = xp.subtract(xp.log(sums), _picked(z, at, dim))  # log softmax = z - log Σ exp(z)
+    if not with_slope:
+        return (losses,)
+    p = xp.divide(e, sums, e)
+    if at.dtype.kind == "b":
+        xp.subtract(p, xp.astype(at, p.dtype), p)
+    else:
+        xp.add_at(xp.reshape(p, (-1,)), p.dtype.type(-1), at)
+    return losses, p
+
+
+def _slope(x: Tensor, error: Array, dim: int) -> Tensor:
+    """The slope as a function of the scores, for second derivatives."""
+    return record("cross_entropy_slope", error, (x, lambda g, x: through_softmax(g, x.softmax(dim), dim), x))
 
 
 def nll_loss(
@@ -60,10 +83,12 @@ def nll_loss(
 ) -> Tensor:
     """The mean of -input[label], for log-probabilities. After `log_softmax`, it gives `cross_entropy`."""
     op, reduction = "nll_loss", chosen(size_average, reduce, reduction)
-    _class_dim(op, input, target, weight)
-    shape = input.array.shape
-    zero = dtypes.ZERO[input.array.dtype]
-    loss, at, shares = _at_labels(op, input, input.array, zero, target, weight, ignore_index, reduction)
+    dim, scores = _class_dim(op, input, target, weight), input.array
+    shape = scores.shape
+    labels, counted, weights = _read_labels(op, input, target, weight, ignore_index, reduction)
+    at = _located(scores, labels)
+    losses = xp.subtract(dtypes.ZERO[scores.dtype], _picked(scores, at, dim))
+    loss, shares = _weighed(input, losses, dim, counted, weights, weight is not None, reduction)
     even = share(shape[0], reduction)
 
     def rule(g: Tensor, label: Tensor, share: Tensor | float = even) -> Tensor:
@@ -73,43 +98,46 @@ def nll_loss(
     return record(op, loss, (input, rule, Aside(at), *shares), (target, lambda g: g))
 
 
-def _at_labels(
-    op: str,
-    input: Tensor,
-    scores: Array,
-    less: Array,
-    target: Tensor,
-    weight: Tensor | None,
-    ignore_index: int,
-    reduction: str,
-) -> tuple[Array, Array, list[Tensor]]:
-    """The loss -log_p[label], where the labels point, and each example's share, unless all have the same.
-
-    log_p is `scores - less`. The labels point by a one-hot mask, or by positions in the flattened scores.
-    """
-    if weight is None and reduction != "none" and _all_count(scores, target.array, ignore_index):
-        at = positions.flat(scores, 1, target.array)
-        return reduced(_losses_at(scores, less, at), reduction), at, []
-    labels, counted, weights = _read_labels(op, input, target, weight, ignore_index)
+def _located(scores: Array, labels: Array, classes: Array = None) -> Array:
+    """Where the labels point: as positions in the flattened scores, or as a one-hot mask."""
+    if scores.ndim == 2 and (scores.shape[1] > _FEW or is_direct(scores)):
+        return positions.flat(scores, 1, labels)
     dim = min(1, scores.ndim - 1)
-    if scores.ndim == 2 and scores.shape[1] > _FEW:
-        at = positions.flat(scores, 1, xp.keep(labels, counted))
-        picked = xp.keep(_losses_at(scores, less, at), counted)
-    else:
-        at = xp.equal(labels, positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim))
-        if 0 <= ignore_index < scores.shape[dim]:  # any other ignored label equals no class
-            at = xp.bitwise_and(at, counted)
-        picked = xp.keep(xp.subtract(less, scores), at)
-    if weight is not None:
-        picked = xp.multiply(picked, weights)
-    count = None
+    return xp.equal(
+        labels,
+        positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim) if classes is None else classes,
+    )
+
+
+def _picked(scores: Array, at: Array, dim: int) -> Array:
+    """Each example's score for its label."""
+    if at.dtype.kind == "b":
+        return xp.sum(xp.keep(scores, at), (dim,), True)
+    return xp.take(xp.reshape(scores, (-1,)), at)
+
+
+def _weighed(
+    input: Tensor,
+    losses: Array,
+    dim: int,
+    counted: Array | None,
+    weights: Array,
+    weighted: bool,
+    reduction: str,
+) -> tuple[Array, list[Tensor]]:
+    """The whole loss, and each example's share in it, unless all have the same."""
+    if counted is None:
+        return reduced(losses, reduction), []
+    losses, count = xp.keep(losses, counted), None
+    if weighted:
+        losses = xp.multiply(losses, weights)
     if reduction == "none":
-        picked = xp.sum(picked, (dim,), False)
+        losses = xp.sum(losses, (dim,), False)
     elif reduction == "mean":
         count = total(weights)
         widened = weights if weights.dtype == count.dtype else xp.astype(weights, count.dtype)
         weights = xp.keep(xp.divide(widened, count), counted)
-    return reduced(picked, reduction, count), at, [input._wrap(weights)]
+    return reduced(losses, reduction, count), [input._wrap(weights)]
 
 
 def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
@@ -123,21 +151,6 @@ def _all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
         and not 0 <= ignore_index < shape[1]
         and composites.surely_within(labels, 0, shape[1])
     )
-
-
-def _losses_at(scores: Array, less: Array, at: Array) -> Array:
-    picked = xp.take(xp.reshape(scores, (-1,)), at)
-    return xp.subtract(xp.reshape(less, at.shape) if less.ndim else less, picked)
-
-
-def _error(x: Tensor, p: Array, at: Array) -> Tensor:
-    """p - one_hot(label), for p = softmax(x): the slope of an example's loss. It overwrites p."""
-    if at.dtype.kind == "b":
-        xp.subtract(p, xp.astype(at, p.dtype), p)
-    else:
-        xp.add_at(xp.reshape(p, (-1,)), p.dtype.type(-1), at)
-    dim = min(1, p.ndim - 1)  # the rule serves second derivatives
-    return record("cross_entropy_slope", p, (x, lambda g, x: through_softmax(g, x.softmax(dim), dim), x))
 
 
 def _upstream(g: Tensor, share: Tensor | float) -> Tensor:
@@ -165,7 +178,9 @@ def _against_distribution(
         input, q = one_dtype(op, input, target)
         counted, count = None, input._wrap(total(input._filled(1, shape[:dim] + shape[dim + 1 :]).array))
     else:
-        labels, counted, weights = map(input._wrap, _read_labels(op, input, target, weight, ignore_index))
+        labels, counted, weights = map(
+            input._wrap, _read_labels(op, input, target, weight, ignore_index, "none")
+        )
         q = (labels == input._positions(shape[dim], 0, len(shape) - dim)).to(input.dtype)
         count = input._wrap(total(weights.array))
     if smoothing:
@@ -204,13 +219,15 @@ def _class_dim(op: str, input: Tensor, target: Tensor, weight: Tensor | None) ->
 
 
 def _read_labels(
-    op: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int
+    op: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int, reduction: str
 ) -> tuple[Array, Array, Array]:
     """The labels, which of them count, and their weights.
 
     All three have a size of 1 in the place of the classes.
     """
     shape, labels = input.array.shape, target.array
+    if weight is None and reduction != "none" and _all_count(input.array, labels, ignore_index):
+        return xp.reshape(labels, (-1, 1)), None, None
     dim = min(1, len(shape) - 1)
     before, classes, after = shape[:dim], shape[dim], shape[dim + 1 :]
     if labels.shape != before + after:
@@ -235,7 +252,7 @@ def _read_labels(
     )
     xp.check_range(in_use, 0, classes, message)
     if weight is None:
-        return labels, counted, xp.astype(counted, input.array.dtype)
+        return in_use, counted, xp.astype(counted, input.array.dtype)
     if weight.requires_grad and mode.grad_enabled:
         raise RuntimeError(f"{op} has no gradient for weight when given labels. Pass weight.detach().")
-    return labels, counted, xp.keep(xp.take(weight.to(input.dtype).array, in_use), counted)
+    return in_use, counted, xp.keep(xp.take(weight.to(input.dtype).array, in_use), counted)

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinygrad_edu.backend import Array, Shape, composites, dtypes, xp
+from tinygrad_edu.backend.routing import is_direct
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
 from tinygrad_edu.ops.arguments import sizes
+from tinygrad_edu.ops.fusing import fused_rule
 from tinygrad_edu.ops.reductions import count
 from tinygrad_edu.ops.shapes import shaped
 from tinygrad_edu.tensor import Tensor
@@ -32,8 +35,8 @@ def layer_norm(
     _check_features("layer_norm", shape, tail, weight=weight, bias=bias)
     x, w, b = _widened("layer_norm", input, weight, bias)
     along = tuple(range(len(shape) - len(tail), len(shape)))
-    _, gaps, variance = _moments(x.array, along)
-    return _like(input, _normalize("layer_norm", x, gaps, variance, eps, along, w, b, tail))
+    y, unit, scale, _, _ = _standardized(x.array, _count(x, along), along, *_laid_out(x, w, b, tail, eps))
+    return _like(input, _recorded("layer_norm", y, unit, scale, x, w, b, eps, along, tail))
 
 
 def batch_norm(
@@ -59,6 +62,7 @@ def batch_norm(
     )
     x, w, b = _widened(op, input, weight, bias)
     along, channels = (0, *range(2, len(shape))), (shape[1], *[1] * (len(shape) - 2))
+    given = _laid_out(x, w, b, channels, eps)
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var, unless training=True.")
@@ -67,22 +71,21 @@ def batch_norm(
         mean, variance = (
             xp.reshape(t.detach().to(x.dtype).array, channels) for t in (running_mean, running_var)
         )
-        return _like(
-            input, _normalize(op, x, xp.subtract(x.array, mean), variance, eps, None, w, b, channels)
-        )
+        y, unit, scale = _standardized_by(x.array, mean, variance, *given)
+        return _like(input, _recorded(op, y, unit, scale, x, w, b, eps, None, channels))
     n = count(shape, along)
     if n == 1:
         raise ShapeError(
             f"{op}: Expected more than 1 value per channel when training, but got shape {shape}, which has "
             "no variance. To predict, call model.eval(). To skip a last batch of one, use drop_last=True."
         )
-    mean, gaps, variance = _moments(x.array, along)
-    y = _normalize(op, x, gaps, variance, eps, along, w, b, channels)
+    y, unit, scale, mean, variance = _standardized(x.array, _count(x, along), along, *given)
+    result = _recorded(op, y, unit, scale, x, w, b, eps, along, channels)
     # The batch is normalised by its own variance, but the running one estimates that of all the data.
     if n:
         _follow(running_mean, mean, momentum, 1)
         _follow(running_var, variance, momentum, n / (n - 1))
-    return _like(input, y)
+    return _like(input, result)
 
 
 def _follow(running: Tensor | None, seen: Array, momentum: float | Tensor, correction: float) -> None:
@@ -92,26 +95,62 @@ def _follow(running: Tensor | None, seen: Array, momentum: float | Tensor, corre
         running.detach().mul_(1 - momentum).add_(step)
 
 
-def _normalize(
+@fused
+def _standardized(
+    x: Array, n: Array, along: Shape, w: Array | None, b: Array | None, eps: Array
+) -> tuple[Array, ...]:
+    """`_scaled` by x's own statistics, each from n elements, and then that mean and variance."""
+    mean = xp.divide(_sum(x, None, along), n)
+    gaps = xp.subtract(x, mean)
+    variance = xp.divide(_sum(gaps, gaps, along), n)
+    return *_scaled(gaps, variance, w, b, eps), mean, variance
+
+
+@fused
+def _standardized_by(
+    x: Array, mean: Array, variance: Array, w: Array | None, b: Array | None, eps: Array
+) -> tuple[Array, ...]:
+    return _scaled(xp.subtract(x, mean), variance, w, b, eps)
+
+
+def _scaled(gaps: Array, variance: Array, w: Array | None, b: Array | None, eps: Array) -> tuple[Array, ...]:
+    """y = unit · w + b, with unit = gaps · scale and scale = 1 / √(variance + eps). It overwrites `gaps`."""
+    scale = xp.divide(dtypes.ONE[gaps.dtype], xp.sqrt(xp.add(variance, eps)))
+    unit = xp.multiply(gaps, scale, gaps)
+    y = xp.copy(unit) if w is None else xp.multiply(unit, w)
+    return y if b is None else xp.add(y, b, y), unit, scale
+
+
+def _laid_out(x: Tensor, w: Tensor | None, b: Tensor | None, layout: Shape, eps: float) -> list[Array]:
+    """The weight, the bias and eps, ready to broadcast against x."""
+    return [
+        None if w is None else w.array if len(layout) == w.array.ndim else xp.reshape(w.array, layout),
+        None if b is None else b.array if len(layout) == b.array.ndim else xp.reshape(b.array, layout),
+        x.array.dtype.type(eps),
+    ]
+
+
+def _count(x: Tensor, along: Shape) -> Array:
+    return x.array.dtype.type(count(x.array.shape, along))
+
+
+def _recorded(
     op: str,
+    y: Array,
+    unit: Array,
+    scale: Array,
     x: Tensor,
-    gaps: Array,
-    variance: Array,
-    eps: float,
-    along: Shape | None,
     w: Tensor | None,
     b: Tensor | None,
+    eps: float,
+    along: Shape | None,
     layout: Shape,
 ) -> Tensor:
-    """Record gaps / √(variance + eps) · w + b, with w and b reshaped to `layout`. It overwrites `gaps`.
+    """Add the results of `_scaled` to the graph. w and b were reshaped to `layout`.
 
     `along` are the axes of x that the statistics came from, or None if they are constants.
     """
-    inverse = xp.divide(dtypes.ONE[gaps.dtype], xp.sqrt(xp.add(variance, gaps.dtype.type(eps))))
-    reads = x, Aside(xp.multiply(gaps, inverse, gaps)), Aside(inverse)
-    y = xp.copy(gaps) if w is None else xp.multiply(gaps, xp.reshape(w.array, layout))
-    if b is not None:
-        xp.add(y, xp.reshape(b.array, layout), y)
+    reads = x, Aside(unit), Aside(scale)
 
     def in_graph(x: Tensor, unit: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         """The saved values are constants. A second derivative needs them as functions of x."""
@@ -124,17 +163,9 @@ def _normalize(
 
     def to_input(g: Tensor, x: Tensor, unit: Tensor, scale: Tensor, w: Tensor | None = None) -> Tensor:
         unit, scale = in_graph(x, unit, scale)
-        if w is not None and op == "layer_norm":
-            g = g * w
-        elif w is not None:  # a channel has one weight, which can wait to the end
-            scale = scale * shaped(w, layout)
-        if along is None:
-            return g * scale
-        # x also moves the mean and the variance, which takes out the parts of g along 1 and along `unit`.
-        # So the share is (g - mean(g) - unit · mean(g · unit)) · scale, built up in one array.
-        n = count(g.array.shape, along)
-        share = unit * (_total(g, unit, along) / -n)
-        return share.add_(g).sub_(_total(g, None, along) / n).mul_(scale)
+        if w is not None and op == "batch_norm":  # a channel has one weight, which can wait to the end
+            scale, w = scale * shaped(w, layout), None
+        return g * scale if along is None else _through_moments(g, unit, scale, w, _count(g, along), along)
 
     # The axes along which one weight serves many elements.
     shared = tuple(range(y.ndim - len(layout))) if op == "layer_norm" else (0, *range(2, y.ndim))
@@ -155,17 +186,23 @@ def _with_slope(x: Tensor, unit: Tensor, scale: Tensor) -> Tensor:
     return record("standardize", unit.array, (x, lambda g, scale: g * scale, scale))
 
 
-def _moments(x: Array, along: Shape) -> tuple[Array, Array, Array]:
-    """The mean, each element's gap from it, and the variance."""
-    n = x.dtype.type(count(x.shape, along))
-    mean = xp.divide(_sum(x, None, along), n)
-    gaps = xp.subtract(x, mean)
-    return mean, gaps, xp.divide(_sum(gaps, gaps, along), n)
+@fused_rule
+def _through_moments(
+    g: Tensor, unit: Tensor, scale: Tensor, w: Tensor | None, n: float, along: Shape
+) -> Tensor:
+    """x also moves the mean and the variance, which takes out the parts of g along 1 and along `unit`.
+
+    So its share is (g - mean(g) - unit · mean(g · unit)) · scale, which is built up in one array.
+    """
+    g = g if w is None else g * w
+    share = unit * (_total(g, unit, along) / -n)
+    return share.add_(g).sub_(_total(g, None, along) / n).mul_(scale)
 
 
+@fused
 def _sum(a: Array, b: Array | None, along: Shape) -> Array:
     """The sum of a, or of a · b, with a size of 1 for each axis that it runs along."""
-    if along[:2] == (0, 2):  # sums over neighbouring axes are the fast ones
+    if along[:2] == (0, 2) and is_direct(a):  # NumPy is fast over neighbouring axes
         return xp.sum(_sum(a, b, (0,)), along[1:], True)
     return xp.sum(a, along, True) if b is None else composites.sum_of_products(a, b, along, True)
 

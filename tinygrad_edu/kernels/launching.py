@@ -1,0 +1,73 @@
+"""Decides whether a kernel can take some arguments, and fits the kernel to their sizes."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, Shape
+from tinygrad_edu.kernels.tracing import Kernel, Operand, trace
+
+Launcher: TypeAlias = Callable[[Sequence[Any]], Any]
+"""Takes a formula's arguments, and returns its results."""
+
+_FLOAT32 = np.dtype(np.float32)
+_DTYPES = (_FLOAT32, np.dtype(np.int64), np.dtype(bool))
+
+
+@functools.cache
+def _machine() -> ModuleType | None:
+    """The compiler, unless llvmlite is missing or old, or the system forbids generated code."""
+    try:
+        from tinygrad_edu.kernels import machine
+    except (ImportError, OSError, RuntimeError):
+        return None
+    return machine
+
+
+@functools.lru_cache(maxsize=1024)
+def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
+    """`kinds` has (shape, dtype, contiguous) for an array, (value,) for a setting, and else the type."""
+    given: list[Any] = []
+    shapes = []
+    for kind in kinds:
+        match kind:
+            case (shape, dtype, True) if dtype in _DTYPES and 0 not in shape:
+                given.append(Operand(tuple(min(n, 2) for n in shape), dtype))
+                shapes.append(shape)
+            case (setting,):
+                given.append(setting)
+            case np.float32:
+                given.append(Operand(None, _FLOAT32))
+            case _:
+                return None
+    if given[0].dtype != _FLOAT32 or not shapes[0] or not (machine := _machine()):
+        return None
+    try:
+        whole = np.broadcast_shapes(*shapes)
+    except ValueError:  # the formula's own error will say more
+        return None
+    program, groups, results = trace(formula, *given)
+    sizes = [math.prod(whole[-1 - axis] for axis in group) for group in groups]
+    full_size = [tuple(n if m > 1 else 1 for m, n in zip(r, whole[len(whole) - len(r) :])) for r in results]
+    return _allocating(machine.kernel(program, sizes), np.array(sizes, np.int64), full_size)
+
+
+def _allocating(kernel: Kernel, sizes: Array, shapes: list[Shape]) -> Launcher:
+    """Give the kernel new arrays for its results."""
+    empty, first = np.empty, shapes[0]
+
+    def one(args: Sequence[Any]) -> Array:
+        result = empty(first, _FLOAT32)
+        kernel((sizes, *args, result))
+        return result
+
+    def several(args: Sequence[Any]) -> tuple[Array, ...]:
+        results = tuple([empty(shape, _FLOAT32) for shape in shapes])
+        kernel((sizes, *args, *results))
+        return results
+
+    return one if len(shapes) == 1 else several

@@ -1,0 +1,115 @@
+"""Finds a formula's steps, by running it on miniatures of its arrays."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from tinygrad_edu.backend import Array, Shape, routing
+from tinygrad_edu.backend.dtypes import NumpyDType
+
+Axes: TypeAlias = frozenset[int]
+"""Axes counted from the last, which is 0, since that is how broadcasting lines them up."""
+
+Kernel: TypeAlias = Callable[[tuple[Any, ...]], None]
+"""Takes the sizes of a program's axes, and then its arguments. It trusts that the arrays have those sizes."""
+
+REDUCTIONS = ("sum", "max")
+
+
+class Operand(NamedTuple):
+    """An array or a number that a formula is given. In its shape, 2 stands for every size above 1."""
+
+    shape: Shape | None  # None for a number
+    dtype: NumpyDType
+
+
+class Step(NamedTuple):
+    """An `xp` function of earlier steps, or an "array", "number" or "constant"."""
+
+    name: str
+    dtype: str
+    varies: Axes  # the axes along which its size is not 1
+    args: tuple[int, ...] = ()
+    detail: Any = None  # the position among the arguments, or the constant
+
+
+class Program(NamedTuple):
+    """What a kernel does, for all sizes. Its arguments are the formula's, and then one for each result."""
+
+    steps: tuple[Step, ...]
+    stores: tuple[tuple[int, int], ...]  # which argument gets the value of which step
+    axes: int
+
+    def along(self, reduction: Step) -> Axes:
+        """The axes that a reduction removes."""
+        return self.steps[reduction.args[0]].varies - reduction.varies
+
+    @property
+    def reduced(self) -> Axes:
+        """The axes that the reductions remove."""
+        return frozenset().union(*[self.along(step) for step in self.steps if step.name in REDUCTIONS])
+
+
+class Trace(NamedTuple):
+    """A program, and how to call it."""
+
+    program: Program
+    groups: list[list[int]]  # for each of the program's axes, those of the arrays that it merges
+    results: list[Shape]  # in miniature
+
+
+class _Tracer:
+    """A `routing.Recorder`. It knows arrays by identity, and keeps them alive so that identities last."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._holds: dict[int, tuple[Array, int]] = {}
+
+    def note(self, array: Array, name: str, args: tuple[int, ...] = (), detail: Any = None) -> Array:
+        varies = frozenset(axis for axis, size in enumerate(reversed(array.shape)) if size > 1)
+        self._holds[id(array)] = array, len(self.steps)
+        self.steps.append(Step(name, array.dtype.name, varies, args, detail))
+        return array
+
+    def step_of(self, array: Array) -> int:
+        if isinstance(array, np.generic):
+            array = self.note(np.asarray(array), "constant", detail=array.item())
+        return self._holds[id(array)][1]
+
+    def __call__(self, name: str, args: tuple[Any, ...], out: Array) -> Array:
+        inputs = tuple(self.step_of(arg) for arg in args if isinstance(arg, routing.HOST_TYPES))
+        result = np.asarray(routing.run(name, args, out))
+        assert name not in REDUCTIONS or args[2], "a fused formula keeps the axes that it reduces"
+        return self.note(result, name, inputs)
+
+
+@functools.lru_cache(maxsize=1024)
+def trace(formula: Callable[..., Any], *given: Any) -> Trace:
+    """Run `formula` on these operands and settings."""
+    tracer, args = _Tracer(), list(given)
+    for i, arg in enumerate(given):
+        if isinstance(arg, Operand):
+            kind = "number" if arg.shape is None else "array"
+            args[i] = tracer.note(np.zeros(arg.shape or (), arg.dtype), kind, detail=i)
+    before = {i: tracer.step_of(args[i]) for i, arg in enumerate(given) if isinstance(arg, Operand)}
+    with routing.recording(tracer):
+        returned = formula(*args)
+    results = returned if isinstance(returned, tuple) else (returned,)
+    stores = [(i, now) for i, step in before.items() if (now := tracer.step_of(args[i])) != step]
+    stores += enumerate(map(tracer.step_of, results), len(args))
+    assert all(tracer.steps[step].dtype == "float32" for _, step in stores), "a kernel writes float32"
+    groups = _merged_axes(tracer.steps)
+    steps = tuple(
+        step._replace(varies=frozenset(i for i, group in enumerate(groups) if group[0] in step.varies))
+        for step in tracer.steps
+    )
+    return Trace(Program(steps, tuple(stores), len(groups)), groups, [result.shape for result in results])
+
+
+def _merged_axes(steps: list[Step]) -> list[list[int]]:
+    """Neighbouring axes that every step treats alike are one long axis in memory."""
+    axes = sorted({axis for step in steps for axis in step.varies})
+    return [[*run] for _, run in itertools.groupby(axes, lambda axis: [axis in s.varies for s in steps])]
