@@ -70,12 +70,17 @@ class Node:
     last_pass: tuple[int, int]  # when the backward pass that left `grad` ran, and the `order` of its output
 
     def __init__(self, op: str, array: Array, edges: list[Edge], requires_grad: bool) -> None:
-        self.op, self.edges, self.requires_grad = op, edges, requires_grad
+        self.op = op
+        self.edges = edges
+        self.requires_grad = requires_grad
         self.order = next(_clock)  # so a node is always younger than its inputs
         self.shape: Shape = array.shape
         self.dtype: NumpyDType = array.dtype
         self.snapshot = memory.snapshot(array) if array.size <= SMALL else None
-        self.owner = self.hooks = self.label = self.grad = None
+        self.owner = None
+        self.hooks = None
+        self.label = None
+        self.grad = None
         self.spent = False
 
     @property

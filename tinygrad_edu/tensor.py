@@ -64,8 +64,13 @@ class Tensor(ops.Ops, Lacking):
         """A tensor around `array`, with no copy and no history: a new one, or the blank one given."""
         if tensor is None:
             tensor = _blank(Tensor)
-        tensor.array, tensor._requires_grad = array, False
-        tensor._grad = tensor._grad_fn = tensor._source = tensor._storage = tensor._view = None
+        tensor.array = array
+        tensor._requires_grad = False
+        tensor._grad = None
+        tensor._grad_fn = None
+        tensor._source = None
+        tensor._storage = None
+        tensor._view = None
         return tensor
 
     # Backward

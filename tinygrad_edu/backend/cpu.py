@@ -50,6 +50,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "greater_equal": operator.ge,
 }
 
+FEW_TO_COPY = 8 * SMALL  # below this, NumPy's own copy is the quickest for every layout
 _BITS = {t.dtype: np.dtype(f"i{t.itemsize}") for t in dtypes.ALL}
 _CACHED = 2**16  # a few float32 arrays of this size fit in the cache of one core
 
@@ -116,7 +117,7 @@ class Cpu(CpuReductions):
         return out.astype(x.dtype, copy=False)
 
     def copy(self, x: Array) -> Array:
-        if x.size < 8 * SMALL or x.ndim < 2 or x.flags.c_contiguous:
+        if x.size < FEW_TO_COPY or x.ndim < 2 or x.flags.c_contiguous:
             return x.copy()
         out = np.empty(x.shape, x.dtype)
         if x.strides[-1] == x.itemsize:  # with each row as one element, NumPy does not stop between rows

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tinygrad_edu.backend import Array, Shape, devices
-from tinygrad_edu.backend.cpu import ARITHMETIC, OPERATORS, QUIET, cpu
+from tinygrad_edu.backend.cpu import ARITHMETIC, FEW_TO_COPY, OPERATORS, QUIET, cpu
 from tinygrad_edu.backend.cuda import Cuda
 from tinygrad_edu.errors import mismatch
 
@@ -160,11 +160,11 @@ def reduction(name: str) -> Callable[..., Array]:
 
 
 def copying(name: str) -> Callable[..., Array]:
-    """A function that hands on the elements of one array."""
+    """The function that copies an array. The graph calls it for each small value that it saves."""
     on_cpu = cpu.function(name)
 
     def call(x: Array) -> Array:
-        return _detour(name, (x,)) if _detours else on_cpu(x)
+        return _detour(name, (x,)) if _detours else x.copy() if x.size < FEW_TO_COPY else on_cpu(x)
 
     return call
 

@@ -116,7 +116,7 @@ permutation = function("permutation")  # (generator, count, device)
 check_range = moving("check_range")
 
 # These read values, so they wait for the GPU and cannot be compiled.
-download = copying("download")  # (x): a NumPy array, which on the CPU is x itself
+download = moving("download")  # (x): a NumPy array, which on the CPU is x itself
 nonzero = moving("nonzero")  # (x): one array of positions for each axis
 
 

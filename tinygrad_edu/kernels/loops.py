@@ -20,7 +20,8 @@ from tinygrad_edu.kernels.vectors import Function, Span
 _IN_MEMORY = {"float32": F32, "int64": I64, "bool": BYTE}
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
-    "negative": operator.neg, "absolute": abs, "sqrt": lambda x: x.call("sqrt"), "copy": lambda x: x,
+    "negative": operator.neg, "absolute": abs, "sqrt": lambda x: x.call("sqrt"),
+    "copy": lambda x: x, "cumsum": lambda x: x,  # along an axis of size 1; for longer ones, see `_running`
     "maximum": lambda a, b: select(a.differs(a), a, select(a > b, a, b)),  # NaN if either is
     "equal": Value.equals, "not_equal": Value.differs, "greater": operator.gt,
     "where": select, "keep": lambda x, mask: select(mask, x, x.like(0)),
@@ -48,7 +49,7 @@ def write(program: Program, lanes: Lanes) -> str:
     """The program's text in LLVM's language."""
     writer = _Writer(program, lanes)
     rows = frozenset(range(program.axes)) - program.reduced
-    writer.each(rows, _Place({}, None, {}, {}), writer.row)
+    writer.fold(rows, _Place({}, None, {}, {}), writer.function.constant(0, BIT), writer.row)
     return writer.function.finish()
 
 
@@ -76,7 +77,7 @@ class _Writer:
             s.detail: self.function.argument(s.detail, F32) for s in self.steps if s.name == "number"
         }
 
-    def row(self, place: _Place) -> None:
+    def row(self, place: _Place, unused: Value) -> Value:
         """All that happens at one position of the outer loops."""
         reduced, stores = self.program.reduced, self.program.stores
         for number, step in enumerate(self.steps):
@@ -84,7 +85,36 @@ class _Writer:
                 self._value(number, place)
         self._store([store for store in stores if store[1] in place.known], place)
         if along_row := [store for store in stores if store[1] not in place.known]:
-            self.each(reduced, place, lambda inner: self._store(along_row, inner))
+
+            def finish(inner: _Place, total: Value) -> Value:
+                total = self._running(inner, total)
+                self._store(along_row, inner)
+                return total
+
+            self.fold(reduced, place, self.function.constant(0, F64), finish)
+        return unused
+
+    def _running(self, place: _Place, total: Value) -> Value:
+        """If the program has a `cumsum`, take its terms at this place into the total."""
+        function, lanes = self.function, range(self.lanes.width)
+        for number, step in enumerate(self.steps):
+            if step.name == "cumsum":
+                terms, across_lanes = (
+                    self._value(step.args[0], place).convert("fpext", F64),
+                    self.lanes.axis in step.along,
+                )
+                for distance in self._distances() if across_lanes else ():  # then each has all to its left
+                    terms += function.shuffled(
+                        terms, [i - distance if i >= distance else None for i in lanes]
+                    )
+                total += terms
+                place.known[number] = total.convert("fptrunc", F32)
+                total = function.shuffled(total, [lanes[-1]] * len(lanes)) if across_lanes else total
+        return total
+
+    def _distances(self) -> list[int]:
+        """1, 2, 4, ...: by these steps a number reaches every lane."""
+        return [2**k for k in range(self.lanes.width.bit_length() - 1)]
 
     def _value(self, number: int, place: _Place) -> Value:
         if number not in place.known:
@@ -97,6 +127,9 @@ class _Writer:
             return function.constant(step.detail, _IN_MEMORY[step.dtype])
         if step.name == "number":
             return function.spread(self.numbers[step.detail])
+        if step.name == "position":
+            first = function.spread(place.at[min(step.varies)] if step.varies else I64(0))
+            return first + function.counting(I64) if self.lanes.axis in step.varies else first
         if step.name == "array" or number in place.parked:
             value = function.load(self._span(place.parked.get(number, step.detail), step, place))
             return value.differs(0) if step.dtype == "bool" else value
@@ -106,7 +139,7 @@ class _Writer:
 
     def _reduce(self, step: Step, place: _Place) -> Value:
         """Each lane keeps a total of its own. Sums run in float64, so that long ones lose no digits."""
-        adds, along, (source,) = step.name == "sum", self.program.along(step), step.args
+        adds, along, (source,) = step.name == "sum", step.along, step.args
         combine, across_lanes = _FUNCTIONS["add" if adds else "maximum"], self.lanes.axis in along
         parking = self._parking(source, place)
 
@@ -117,10 +150,9 @@ class _Writer:
             return select(inner.live, combined, total) if across_lanes and inner.live else combined
 
         start = self.function.constant(0, F64) if adds else self.function.constant(-math.inf, F32)
-        total = self._fold(along, place, start, take_in)
+        total = self.fold(along, place, start, take_in)
         place.parked.update({number: argument for argument, number in parking})
-        distance = self.lanes.width if across_lanes else 1
-        while distance := distance // 2:  # each lane meets the one 8 away, then 4, 2 and 1
+        for distance in self._distances()[::-1] if across_lanes else ():  # then each lane has the whole
             partners = [lane ^ distance for lane in range(self.lanes.width)]
             total = combine(total, self.function.shuffled(total, partners))
         return total.convert("fptrunc", F32) if adds else total
@@ -148,16 +180,8 @@ class _Writer:
             return Span(start, element, 0, None)
         return Span(start, element, 1 if self.lanes.axis == min(step.varies) else sizes[0], place.live)
 
-    def each(self, axes: Axes, place: _Place, body: Callable[[_Place], None]) -> None:
+    def fold(self, axes: Axes, place: _Place, total: Value, body: _Body) -> Value:
         """Loops along these axes, around `body`."""
-
-        def turn(inner: _Place, unused: Value) -> Value:
-            body(inner)
-            return unused
-
-        self._fold(axes, place, self.function.constant(0, BIT), turn)
-
-    def _fold(self, axes: Axes, place: _Place, total: Value, body: _Body) -> Value:
         if not axes:
             return body(place, total)
         axis, function, width = max(axes), self.function, self.lanes.width
@@ -165,7 +189,7 @@ class _Writer:
 
         def turn(i: ir.Value, total: Value, live: Value | None = place.live) -> Value:
             inner = _Place({**place.at, axis: i}, live, dict(place.known), dict(place.parked))
-            return self._fold(axes - {axis}, inner, total, body)
+            return self.fold(axes - {axis}, inner, total, body)
 
         if axis != self.lanes.axis:
             return function.count(I64(0), size, 1, total, turn)

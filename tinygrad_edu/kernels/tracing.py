@@ -27,13 +27,14 @@ class Operand(NamedTuple):
 
 
 class Step(NamedTuple):
-    """An `xp` function of earlier steps, or an "array", "number" or "constant"."""
+    """An `xp` function of earlier steps, or an "array", "number", "constant" or "position" on an axis."""
 
     name: str
     dtype: str
     varies: Axes  # the axes along which its size is not 1
-    args: tuple[int, ...] = ()
-    detail: Any = None  # the position among the arguments, or the constant
+    along: Axes  # those that it reduces or runs along
+    args: tuple[int, ...]
+    detail: Any  # the position among the arguments, or the constant
 
 
 class Program(NamedTuple):
@@ -43,14 +44,10 @@ class Program(NamedTuple):
     stores: tuple[tuple[int, int], ...]  # which argument gets the value of which step
     axes: int
 
-    def along(self, reduction: Step) -> Axes:
-        """The axes that a reduction removes."""
-        return self.steps[reduction.args[0]].varies - reduction.varies
-
     @property
     def reduced(self) -> Axes:
-        """The axes that the reductions remove."""
-        return frozenset().union(*[self.along(step) for step in self.steps if step.name in REDUCTIONS])
+        """The axes that some step reduces or runs along."""
+        return frozenset().union(*[step.along for step in self.steps])
 
 
 class Trace(NamedTuple):
@@ -68,10 +65,17 @@ class _Tracer:
         self.steps: list[Step] = []
         self._holds: dict[int, tuple[Array, int]] = {}
 
-    def note(self, array: Array, name: str, args: tuple[int, ...] = (), detail: Any = None) -> Array:
+    def note(
+        self,
+        array: Array,
+        name: str,
+        args: tuple[int, ...] = (),
+        detail: Any = None,
+        along: Axes = frozenset(),
+    ) -> Array:
         varies = frozenset(axis for axis, size in enumerate(reversed(array.shape)) if size > 1)
         self._holds[id(array)] = array, len(self.steps)
-        self.steps.append(Step(name, array.dtype.name, varies, args, detail))
+        self.steps.append(Step(name, array.dtype.name, varies, along, args, detail))
         return array
 
     def step_of(self, array: Array) -> int:
@@ -82,8 +86,13 @@ class _Tracer:
     def __call__(self, name: str, args: tuple[Any, ...], out: Array) -> Array:
         inputs = tuple(self.step_of(arg) for arg in args if isinstance(arg, routing.HOST_TYPES))
         result = np.asarray(routing.run(name, args, out))
-        assert name not in REDUCTIONS or args[2], "a fused formula keeps the axes that it reduces"
-        return self.note(result, name, inputs)
+        if name == "arange" or (name == "reshape" and self.steps[inputs[0]].name == "position"):
+            return self.note(result, "position")
+        if name not in (*REDUCTIONS, "cumsum"):
+            return self.note(result, name, inputs)
+        assert name == "cumsum" or args[2], "a fused formula keeps the axes that it reduces"
+        along = {result.ndim - 1 - axis for axis in ([args[1]] if name == "cumsum" else args[1])}
+        return self.note(result, name, inputs, along=self.steps[inputs[0]].varies & along)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -102,9 +111,12 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     stores += enumerate(map(tracer.step_of, results), len(args))
     assert all(tracer.steps[step].dtype == "float32" for _, step in stores), "a kernel writes float32"
     groups = _merged_axes(tracer.steps)
+
+    def merged(axes: Axes) -> Axes:
+        return frozenset(i for i, group in enumerate(groups) if group[0] in axes)
+
     steps = tuple(
-        step._replace(varies=frozenset(i for i, group in enumerate(groups) if group[0] in step.varies))
-        for step in tracer.steps
+        step._replace(varies=merged(step.varies), along=merged(step.along)) for step in tracer.steps
     )
     return Trace(Program(steps, tuple(stores), len(groups)), groups, [result.shape for result in results])
 
@@ -112,4 +124,6 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
 def _merged_axes(steps: list[Step]) -> list[list[int]]:
     """Neighbouring axes that every step treats alike are one long axis in memory."""
     axes = sorted({axis for step in steps for axis in step.varies})
-    return [[*run] for _, run in itertools.groupby(axes, lambda axis: [axis in s.varies for s in steps])]
+    return [
+        [*run] for _, run in itertools.groupby(axes, lambda a: [(a in s.varies, a in s.along) for s in steps])
+    ]

@@ -1,6 +1,6 @@
 """The makings of a kernel in LLVM's language: counted loops, and vectors that are loaded and stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from llvmlite import ir
@@ -53,9 +53,14 @@ class Function:
         first = self.builder.insert_element(ir.VectorType(number.type, self.lanes)(None), number, I32(0))
         return self.shuffled(Value(self.builder, first), [0] * self.lanes)
 
-    def shuffled(self, vector: Value, lanes: list[int]) -> Value:
-        """The vector's numbers from these lanes."""
-        return vector.apply("shuffle_vector", vector.llvm, self.constant(lanes, I32).llvm)
+    def counting(self, element: ir.Type) -> Value:
+        """0, 1, 2, ... across the lanes."""
+        return self.constant([*range(self.lanes)], element)
+
+    def shuffled(self, vector: Value, lanes: Sequence[int | None]) -> Value:
+        """The vector's numbers from these lanes, and 0 for None."""
+        picks = self.constant([self.lanes if lane is None else lane for lane in lanes], I32)
+        return vector.apply("shuffle_vector", vector.llvm.type(None), picks.llvm)
 
     def count(
         self, start: ir.Value, stop: ir.Value, by: int, total: Value, turn: Callable[[ir.Value, Value], Value]
@@ -78,7 +83,7 @@ class Function:
 
     def first_lanes(self, count: ir.Value) -> Value:
         """A mask of this many lanes."""
-        return self.constant([*range(self.lanes)], I32) < self.spread(self.builder.trunc(count, I32))
+        return self.counting(I32) < self.spread(self.builder.trunc(count, I32))
 
     def load(self, span: Span) -> Value:
         """The numbers in a span, with 0 in the lanes that are not live."""
@@ -105,6 +110,6 @@ class Function:
         kind, live = suffix(ir.VectorType(span.element, self.lanes)), span.live or self.constant(1, BIT)
         if span.stride == 1:
             return f"masked.{adjacent}.{kind}.p0", [span.start, I32(1), live.llvm]
-        offsets = self.constant([*range(self.lanes)], I32) * self.spread(self.builder.trunc(span.stride, I32))
+        offsets = self.counting(I32) * self.spread(self.builder.trunc(span.stride, I32))
         places = self.builder.gep(self.spread(span.start).llvm, [offsets.llvm], source_etype=span.element)
         return f"masked.{apart}.{kind}.v{self.lanes}p0", [places, I32(1), live.llvm]

@@ -30,7 +30,7 @@ class Activations:
     def sigmoid(self: Tensor) -> Tensor:
         """1 / (1 + exp(-x)), which squashes into (0, 1)."""
         x = floating(self)
-        return record("sigmoid", logistic(x.array), (x, through_sigmoid, OUTPUT))
+        return record("sigmoid", logistic(x.array), (x, _through_sigmoid, OUTPUT))
 
     @numpy_spelling
     def softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
@@ -57,8 +57,7 @@ def logistic(x: Array) -> Array:
 
 
 @fused_rule
-def through_sigmoid(g: Tensor, y: Tensor) -> Tensor:
-    """The rule of y = sigmoid(x)."""
+def _through_sigmoid(g: Tensor, y: Tensor) -> Tensor:
     return g * (y * (1 - y))
 
 

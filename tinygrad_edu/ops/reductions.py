@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tinygrad_edu.backend import Array, Shape, composites, xp
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import OUTPUT, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.ops.arguments import Dims, axes, axis, numpy_spelling, sizes
 
 if TYPE_CHECKING:
@@ -134,7 +135,7 @@ class Reductions:
         x, d = self if dtype is None else self.to(dtype), axis(dim, self.array.ndim)
         if x.array.ndim == 0:
             return x.sum(dtype=dtype)
-        total = record("cumsum", xp.cumsum(x.array, d), (x, lambda g: g.flip(d).cumsum(d).flip(d)))
+        total = record("cumsum", _running_sums(x.array, d), (x, lambda g: g.flip(d).cumsum(d).flip(d)))
         return total if dtype is None else total.to(dtype)
 
     @numpy_spelling
@@ -187,6 +188,11 @@ def _floats(op: str, x: Tensor) -> Tensor:
 
 def _average(x: Array, along: Shape, keepdim: bool) -> Array:
     return xp.divide(xp.sum(x, along, keepdim), x.dtype.type(count(x.shape, along)))
+
+
+@fused
+def _running_sums(x: Array, dim: int) -> Array:
+    return xp.cumsum(x, dim)
 
 
 def _centered(x: Tensor, along: Shape) -> Tensor:

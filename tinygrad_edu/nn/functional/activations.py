@@ -9,7 +9,7 @@ from tinygrad_edu.backend.dtypes import ZERO
 from tinygrad_edu.graph import OUTPUT, record
 from tinygrad_edu.kernels import fused
 from tinygrad_edu.nn.functional.arguments import checked, floats
-from tinygrad_edu.ops.activations import logistic, through_sigmoid
+from tinygrad_edu.ops.activations import logistic
 from tinygrad_edu.ops.fusing import fused_rule
 from tinygrad_edu.ops.operands import scalar, spare
 from tinygrad_edu.tensor import Tensor
@@ -69,19 +69,18 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """x · sigmoid(x), also called swish."""
     if inplace:
         return input._update(silu)
-    value, s = _silu(floats("silu", input).array)
-    gate = record("sigmoid", s, (input, through_sigmoid, OUTPUT))
-    return record("silu", value, (input, _through_silu, input, gate))
+    return record("silu", _silu(floats("silu", input).array), (input, _through_silu, input))
 
 
 @fused
-def _silu(x: Array) -> tuple[Array, Array]:
+def _silu(x: Array) -> Array:
     s = logistic(x)
-    return xp.multiply(x, s), s
+    return xp.multiply(x, s, spare(s))
 
 
 @fused_rule
-def _through_silu(g: Tensor, x: Tensor, s: Tensor) -> Tensor:
+def _through_silu(g: Tensor, x: Tensor) -> Tensor:
+    s = x.sigmoid()
     return g * (s * (1 + x * (1 - s)))
 
 

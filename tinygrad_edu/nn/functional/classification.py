@@ -39,8 +39,7 @@ def cross_entropy(
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
     x = input.contiguous()
     labels, counted, weights = _read_labels(op, x, target, weight, ignore_index, reduction)
-    classes = positions.counting(x.array, shape[dim], 0, len(shape) - dim)
-    losses, *error = _losses(x.array, labels, classes, dim, mode.grad_enabled and x.requires_grad)
+    losses, *error = _losses(x.array, labels, dim, mode.grad_enabled and x.requires_grad)
     loss, shares = _weighed(x, losses, dim, counted, weights, weight is not None, reduction)
     reads = [_slope(x, error[0], dim), *shares] if error else []
     even = share(shape[0], reduction)
@@ -51,11 +50,11 @@ def cross_entropy(
 
 
 @fused
-def _losses(x: Array, labels: Array, classes: Array, dim: int, with_slope: bool) -> tuple[Array, ...]:
+def _losses(x: Array, labels: Array, dim: int, with_slope: bool) -> tuple[Array, ...]:
     """Each example's loss, and its slope softmax(x) - one_hot(label), from the same exponentials."""
     z = shifted(x, (dim,))
     e = xp.exp(z)
-    sums, at = xp.sum(e, (dim,), True), _located(x, labels, classes)
+    sums, at = xp.sum(e, (dim,), True), _located(x, labels)
     losses = xp.subtract(xp.log(sums), _picked(z, at, dim))  # log softmax = z - log Σ exp(z)
     if not with_slope:
         return (losses,)
@@ -87,26 +86,26 @@ def nll_loss(
     shape = scores.shape
     labels, counted, weights = _read_labels(op, input, target, weight, ignore_index, reduction)
     at = _located(scores, labels)
-    losses = xp.subtract(dtypes.ZERO[scores.dtype], _picked(scores, at, dim))
-    loss, shares = _weighed(input, losses, dim, counted, weights, weight is not None, reduction)
+    gain, shares = _weighed(
+        input, _picked(scores, at, dim), dim, counted, weights, weight is not None, reduction
+    )
     even = share(shape[0], reduction)
 
     def rule(g: Tensor, label: Tensor, share: Tensor | float = even) -> Tensor:
         each = _upstream(-g, share)
+        each = each._keep(share) if isinstance(share, Tensor) else each  # an ignored label stops NaN too
         return each._keep(label) if label.array.dtype.kind == "b" else each._scatter_flat(shape, label.array)
 
+    loss = xp.subtract(dtypes.ZERO[scores.dtype], gain)  # where `negative` would turn 0 into -0
     return record(op, loss, (input, rule, Aside(at), *shares), (target, lambda g: g))
 
 
-def _located(scores: Array, labels: Array, classes: Array = None) -> Array:
+def _located(scores: Array, labels: Array) -> Array:
     """Where the labels point: as positions in the flattened scores, or as a one-hot mask."""
     if scores.ndim == 2 and (scores.shape[1] > _FEW or is_direct(scores)):
         return positions.flat(scores, 1, labels)
     dim = min(1, scores.ndim - 1)
-    return xp.equal(
-        labels,
-        positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim) if classes is None else classes,
-    )
+    return xp.equal(labels, positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim))
 
 
 def _picked(scores: Array, at: Array, dim: int) -> Array:

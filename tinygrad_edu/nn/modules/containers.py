@@ -116,7 +116,7 @@ class Sequential(_List):
 
     def forward(self, input: Any) -> Any:
         for layer in self:
-            input = layer(input)
+            input = layer.__call__(input)  # Python enters a method faster than it calls an object
         return input
 
 
