@@ -17,6 +17,11 @@ def clip(x: Array, low: Array, high: Array) -> Array:
     return x.clip(low, high) if is_direct(x) else xp.minimum(xp.maximum(x, low), high)
 
 
+def take_flat(x: Array, at: Array) -> Array:
+    """The elements at these positions of the flattened x."""
+    return x.take(at) if is_direct(x) else xp.take(xp.reshape(x, (-1,)), at)
+
+
 def sum_of_products(a: Array, b: Array, axes: Shape, keepdims: bool) -> Array:
     """The sum of a · b along `axes`, for arrays of one shape."""
     plain = is_direct(a) and a.dtype.char in "fd" and a.flags.c_contiguous and b.flags.c_contiguous

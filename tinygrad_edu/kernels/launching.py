@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tinygrad_edu.backend import Array, Shape
+from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.kernels.tracing import Kernel, Operand, trace
 
 Launcher: TypeAlias = Callable[[Sequence[Any]], Any]
 """Takes a formula's arguments, and returns its results."""
 
 _FLOAT32 = np.dtype(np.float32)
-_DTYPES = (_FLOAT32, np.dtype(np.int64), np.dtype(bool))
+_DTYPES = (_FLOAT32, np.dtype(np.int64), np.dtype(np.uint8), np.dtype(bool))
 
 
 @functools.cache
@@ -52,22 +53,22 @@ def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
         return None
     program, groups, results = trace(formula, *given)
     sizes = [math.prod(whole[-1 - axis] for axis in group) for group in groups]
-    full_size = [tuple(n if m > 1 else 1 for m, n in zip(r, whole[len(whole) - len(r) :])) for r in results]
-    return _allocating(machine.kernel(program, sizes), np.array(sizes, np.int64), full_size)
+    made = [(tuple(whole[i] if r.shape[i] > 1 else 1 for i in range(-r.ndim, 0)), r.dtype) for r in results]
+    return _allocating(machine.kernel(program, sizes), np.array(sizes, np.int64), made)
 
 
-def _allocating(kernel: Kernel, sizes: Array, shapes: list[Shape]) -> Launcher:
-    """Give the kernel new arrays for its results."""
-    empty, first = np.empty, shapes[0]
+def _allocating(kernel: Kernel, sizes: Array, made: list[tuple[Shape, NumpyDType]]) -> Launcher:
+    """Give the kernel new arrays of these shapes and dtypes for its results."""
+    empty, (shape, dtype), shapes, dtypes = np.empty, made[0], *zip(*made)
 
     def one(args: Sequence[Any]) -> Array:
-        result = empty(first, _FLOAT32)
+        result = empty(shape, dtype)
         kernel((sizes, *args, result))
         return result
 
     def several(args: Sequence[Any]) -> tuple[Array, ...]:
-        results = tuple([empty(shape, _FLOAT32) for shape in shapes])
+        results = tuple(map(empty, shapes, dtypes))
         kernel((sizes, *args, *results))
         return results
 
-    return one if len(shapes) == 1 else several
+    return one if len(made) == 1 else several

@@ -17,13 +17,13 @@ from tinygrad_edu.kernels.tracing import REDUCTIONS, Axes, Program, Step
 from tinygrad_edu.kernels.values import BIT, BYTE, F32, F64, I64, Value, select
 from tinygrad_edu.kernels.vectors import Function, Span
 
-_IN_MEMORY = {"float32": F32, "int64": I64, "bool": BYTE}
+_IN_MEMORY = {"float32": F32, "int64": I64, "bool": BYTE, "uint8": BYTE}
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
     "negative": operator.neg, "absolute": abs, "sqrt": lambda x: x.call("sqrt"),
     "copy": lambda x: x, "cumsum": lambda x: x,  # along an axis of size 1; for longer ones, see `_running`
     "maximum": lambda a, b: select(a.differs(a), a, select(a > b, a, b)),  # NaN if either is
-    "equal": Value.equals, "not_equal": Value.differs, "greater": operator.gt,
+    "equal": Value.equals, "not_equal": Value.differs, "greater": operator.gt, "bitwise_or": operator.or_,
     "where": select, "keep": lambda x, mask: select(mask, x, x.like(0)),
     "astype": lambda mask: mask.convert("uitofp", F32),
     **{name: getattr(elementary, name) for name in ("exp", "log", "log1p", "tanh", "erf")},
@@ -132,6 +132,8 @@ class _Writer:
             return first + function.counting(I64) if self.lanes.axis in step.varies else first
         if step.name == "array" or number in place.parked:
             value = function.load(self._span(place.parked.get(number, step.detail), step, place))
+            if step.dtype == "uint8":  # which formulas only compare, and floats hold exactly
+                return value.convert("uitofp", F32)
             return value.differs(0) if step.dtype == "bool" else value
         if step.name in REDUCTIONS:
             return self._reduce(step, place)
@@ -162,12 +164,14 @@ class _Writer:
         step = self.steps[number]
         if step.name != "exp" or place.parked or not step.varies & self.program.reduced:
             return []
-        return [(i, number) for i, held in self.results.items() if self.steps[held].varies == step.varies][:1]
+        alike = [i for i, held in self.results.items() if self.steps[held].layout == step.layout]
+        return [(i, number) for i in alike[:1]]
 
     def _store(self, stores: list[tuple[int, int]], place: _Place) -> None:
         values = [self._value(number, place) for _, number in stores]  # all loads come first
         for (argument, number), value in zip(stores, values):
-            self.function.store(self._span(argument, self.steps[number], place), value)
+            stored = value if value.is_float else value.convert("zext", BYTE)
+            self.function.store(self._span(argument, self.steps[number], place), stored)
 
     def _span(self, argument: int, step: Step, place: _Place) -> Span:
         """The elements at this place of a contiguous array that has the step's shape."""

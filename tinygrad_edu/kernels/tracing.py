@@ -36,6 +36,11 @@ class Step(NamedTuple):
     args: tuple[int, ...]
     detail: Any  # the position among the arguments, or the constant
 
+    @property
+    def layout(self) -> tuple[str, Axes]:
+        """Equal for steps whose values fit the same array."""
+        return self.dtype, self.varies
+
 
 class Program(NamedTuple):
     """What a kernel does, for all sizes. Its arguments are the formula's, and then one for each result."""
@@ -55,7 +60,7 @@ class Trace(NamedTuple):
 
     program: Program
     groups: list[list[int]]  # for each of the program's axes, those of the arrays that it merges
-    results: list[Shape]  # in miniature
+    results: tuple[Array, ...]  # in miniature
 
 
 class _Tracer:
@@ -109,7 +114,7 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     results = returned if isinstance(returned, tuple) else (returned,)
     stores = [(i, now) for i, step in before.items() if (now := tracer.step_of(args[i])) != step]
     stores += enumerate(map(tracer.step_of, results), len(args))
-    assert all(tracer.steps[step].dtype == "float32" for _, step in stores), "a kernel writes float32"
+    assert all(tracer.steps[i].dtype in ("float32", "bool") for _, i in stores), "a kernel writes no other"
     groups = _merged_axes(tracer.steps)
 
     def merged(axes: Axes) -> Axes:
@@ -118,7 +123,7 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     steps = tuple(
         step._replace(varies=merged(step.varies), along=merged(step.along)) for step in tracer.steps
     )
-    return Trace(Program(steps, tuple(stores), len(groups)), groups, [result.shape for result in results])
+    return Trace(Program(steps, tuple(stores), len(groups)), groups, results)
 
 
 def _merged_axes(steps: list[Step]) -> list[list[int]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
-from tinygrad_edu.backend import Array, Shape, positions, xp
+from tinygrad_edu.backend import Array, Shape, composites, positions, xp
 from tinygrad_edu.backend.dtypes import INT64
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import record
@@ -119,7 +119,7 @@ class Indexing:
     def _take_flat(self: Tensor, op: str, at: Array) -> Tensor:
         """`_take` from the flattened tensor, at positions that nothing else can write to."""
         shape = self.array.shape
-        return record(op, xp.take(xp.reshape(self.array, (-1,)), at),
+        return record(op, composites.take_flat(self.array, at),
                       (self, lambda g, at: g._scatter_flat(shape, at.array), Aside(at)))  # fmt: skip
 
     def _scatter_flat(self: Tensor, shape: Shape, at: Array) -> Tensor:

@@ -124,8 +124,8 @@ def product(a: Array, b: Array, op: str = "matmul") -> Array:
     if a.ndim > 2 and b.ndim == 2:  # one large product is faster than a batch of small ones
         tall = xp.reshape(a, (math.prod(a.shape[:-1]), inner))
         return xp.reshape(xp.matmul(tall, b), (*a.shape[:-1], b.shape[1]))
-    batches = zip(a.shape[-3::-1], b.shape[-3::-1])
-    if a.shape[:-2] != b.shape[:-2] and any(m != n and 1 not in (m, n) for m, n in batches):
+    left, right = a.shape[:-2], b.shape[:-2]
+    if left != right and any(m != n and 1 not in (m, n) for m, n in zip(left[::-1], right[::-1])):
         raise mismatch(op, [a.shape, b.shape], "The sizes before the last two must broadcast.")
     return xp.matmul(a, b)
 

@@ -86,13 +86,14 @@ class Ordering:
     @numpy_spelling
     def topk(self: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
         """The `k` largest (or smallest) elements along `dim`, in order, and their indices."""
-        size = self.size(dim) if self.array.ndim else 1
+        d = axis(dim, self.array.ndim)
+        size = self.array.shape[d] if self.array.ndim else 1
         if not 0 <= k <= size:
             raise RuntimeError(f"topk: k = {k} is out of range for a dimension of size {size}.")
         if self.array.ndim == 0 or (k == 1 and largest):
             order = self.argmax(dim, True)
         else:
-            order = self._wrap(xp.top(self.array, axis(dim, self.array.ndim), k, largest))
+            order = self._wrap(xp.top(self.array, d, k, largest))
         return return_types.topk(self._gather("topk", dim, order), order)
 
     def bincount(self: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

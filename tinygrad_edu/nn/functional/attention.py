@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from tinygrad_edu.backend import Array, positions, xp
+from tinygrad_edu.backend import Array, devices, positions, xp
+from tinygrad_edu.backend.dtypes import NumpyDType
 from tinygrad_edu.errors import mismatch
 from tinygrad_edu.graph import record
 from tinygrad_edu.nn.functional.arguments import checked, floats, one_dtype
@@ -49,14 +50,17 @@ def scaled_dot_product_attention(
     query, key = one_dtype(op, query, key)
     bias = sees_any = None
     if is_causal:
-        bias = _hiding(positions.triangle(query.array, q[-2], k[-2], 1, False), query)
+        bias = query._wrap(_causal(query.array, q[-2], k[-2], query.array.dtype))
     elif attn_mask is not None:
         if checked(op, attn_mask).array.dtype.kind not in "bf":
             raise RuntimeError(
                 f"{op} needs a boolean or float attn_mask, not {attn_mask.dtype}. Call .bool()."
             )
+        is_bias = attn_mask.is_floating_point()
         bias = (
-            attn_mask.to(query.dtype) if attn_mask.is_floating_point() else _hiding((~attn_mask).array, query)
+            attn_mask.to(query.dtype)
+            if is_bias
+            else query._wrap(_hiding((~attn_mask).array, query.array.dtype))
         )
         sees_any = (bias != -math.inf).any(-1, True)
         bias = bias._keep(sees_any)  # the softmax of a row of -inf would be NaN
@@ -83,6 +87,11 @@ def _scores(op: str, query: Tensor, key: Tensor, scale: float, bias: Tensor | No
     return record("attention_scores", scores, *edges)
 
 
-def _hiding(hidden: Array, like: Tensor) -> Tensor:
+def _hiding(hidden: Array, dtype: NumpyDType) -> Array:
     """What to add to the scores, so that the hidden ones get a weight of 0."""
-    return like._wrap(xp.keep(like.array.dtype.type(-math.inf), hidden))
+    return xp.keep(dtype.type(-math.inf), hidden)
+
+
+@positions.remembered
+def _causal(device: devices.device, queries: int, keys: int, dtype: NumpyDType) -> Array:
+    return _hiding(positions.make_triangle(device, queries, keys, 1, False), dtype)

@@ -11,6 +11,7 @@ import numpy as np
 from tinygrad_edu.backend import Array, Shape, devices, xp
 from tinygrad_edu.backend.positions import remembered
 from tinygrad_edu.graph import mode, record
+from tinygrad_edu.kernels import fused
 from tinygrad_edu.memory import Aside
 from tinygrad_edu.nn.functional.arguments import Pair, floats, pair
 from tinygrad_edu.nn.functional.windows import Slide, add_into, check_fit, image_shape, padded
@@ -38,23 +39,19 @@ def max_pool2d(
     x = input.array
     lowest = -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     taps = _unfold(x, down, across, lowest)
-    largest = xp.max(taps, (0,), False)
     if not (return_indices or (mode.grad_enabled and input.requires_grad)):
-        return record("max_pool2d", largest, (input, None))
-    # Of the elements that equal the largest (NaN beats every number), the one with the highest rank wins.
-    count = taps.shape[0]
-    ranks = _ranks(taps, count, taps.ndim)
+        return record("max_pool2d", xp.max(taps, (0,), False), (input, None))
+    ranks = _ranks(taps, taps.shape[0], taps.ndim)
     if return_indices or (down.padded, across.padded) != x.shape[-2:]:
         numbers = input._positions(down.length * across.length).array
         positions = _unfold(xp.reshape(numbers, (1,) * (x.ndim - 2) + x.shape[-2:]), down, across, -1)
         ranks = xp.keep(ranks, xp.greater_equal(positions, positions.dtype.type(0)))  # padding never wins
-    ranks = xp.keep(ranks, xp.bitwise_or(xp.equal(taps, largest), xp.not_equal(taps, taps)))
-    winners = xp.equal(ranks, xp.max(ranks, (0,), False))
+    largest, winners = _contest(taps, ranks)
 
     def rule(g: Tensor, winners: Tensor) -> Tensor:
         return _linear("fold", g._keep(winners), _fold, _unfold, down, across)
 
-    pooled = record("max_pool2d", largest, (input, rule, Aside(winners)))
+    pooled = record("max_pool2d", xp.reshape(largest, taps.shape[1:]), (input, rule, Aside(winners)))
     return (
         (pooled, input._wrap(xp.sum(xp.keep(positions, winners), (0,), False))) if return_indices else pooled
     )
@@ -93,6 +90,14 @@ def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None] |
         raise RuntimeError(f"output_size must be one number or two, not {output_size}.")
     sizes = pair([had if n is None else n for n, had in zip(wanted, shape[-2:])], "output_size", 1)
     return _linear("adaptive_avg_pool2d", input, _bin_means, _spread_over_bins, shape[-2:], sizes)
+
+
+@fused
+def _contest(taps: Array, ranks: Array) -> tuple[Array, Array]:
+    """The largest tap, and a mask of the winner: of those that equal it or are NaN, the highest in rank."""
+    largest = xp.max(taps, (0,), True)
+    ranks = xp.keep(ranks, xp.bitwise_or(xp.equal(taps, largest), xp.not_equal(taps, taps)))
+    return largest, xp.equal(ranks, xp.max(ranks, (0,), True))
 
 
 @remembered
