@@ -8,9 +8,10 @@ BIN = $(VENV)/bin
 demo: $(VENV)/has-plot
 	$(BIN)/python examples/spiral.py
 
-# The whole suite on the CPU, on the strict stand-in for a GPU, and on a GPU if there is one.
+# The whole suite on the CPU, its core again without kernels, all on the strict stand-in for a GPU, and on a GPU if there is one.
 test: $(VENV)/has-test
 	$(BIN)/pytest -q -n auto --ignore tests/parity --ignore tests/devices/real_cupy.py --doctest-modules tinygrad_edu tests
+	TINYGRAD_EDU_KERNELS=0 $(BIN)/pytest -q -n auto $(addprefix tests/,autograd known_faults nn ops optim tensor)
 	$(BIN)/pytest -q -n auto --ignore tests/parity --device=strict
 	if $(BIN)/python -c "import tinygrad_edu; exit(not tinygrad_edu.cuda.is_available())"; then \
 		$(BIN)/pytest -q --ignore tests/parity --device=cuda; fi
@@ -20,9 +21,10 @@ lint: $(VENV)/has-test $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Compares every supported name with PyTorch.
+# Compares every supported name with PyTorch, with kernels and without.
 parity: $(VENV)/has-test $(VENV)/has-parity
 	$(BIN)/pytest -q -n auto tests/parity
+	TINYGRAD_EDU_KERNELS=0 $(BIN)/pytest -q -n auto tests/parity
 
 # Checks our use of CuPy against the real package, and compiles the CUDA kernels. It needs no GPU.
 cuda-check: $(VENV)/has-test $(VENV)/has-cuda-check

@@ -47,7 +47,7 @@ def kernel_for(formula: Callable[..., Any], args: Sequence[Any]) -> Launcher | N
     for arg in args:
         kind = type(arg)
         if kind is np.ndarray:
-            kinds.append((arg.shape, arg.dtype, arg.flags.c_contiguous))
+            kinds.append((arg.shape, arg.dtype, arg.strides))
         else:
             kinds.append((arg,) if kind in _SETTINGS else kind)
     return launcher(*kinds)

@@ -31,18 +31,21 @@ def _machine() -> ModuleType | None:
 
 @functools.lru_cache(maxsize=1024)
 def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
-    """`kinds` has (shape, dtype, contiguous) for an array, (value,) for a setting, and else the type."""
+    """`kinds` has (shape, dtype, strides) for an array, (value,) for a setting, and else the type."""
     given: list[Any] = []
     shapes = []
     for kind in kinds:
         match kind:
-            case (shape, dtype, True) if dtype in _DTYPES and 0 not in shape:
-                given.append(Operand(tuple(min(n, 2) for n in shape), dtype))
+            case (shape, dtype, strides) if dtype in _DTYPES and _is_dense(shape, strides, dtype.itemsize):
+                small = tuple(min(n, 2) for n in shape)
+                given.append(
+                    Operand(dtype, small, tuple(n if step else 1 for n, step in zip(small, strides)))
+                )
                 shapes.append(shape)
             case (setting,):
                 given.append(setting)
             case np.float32:
-                given.append(Operand(None, _FLOAT32))
+                given.append(Operand(_FLOAT32, None, ()))
             case _:
                 return None
     if given[0].dtype != _FLOAT32 or not shapes[0] or not (machine := _machine()):
@@ -55,6 +58,16 @@ def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
     sizes = [math.prod(whole[-1 - axis] for axis in group) for group in groups]
     made = [(tuple(whole[i] if r.shape[i] > 1 else 1 for i in range(-r.ndim, 0)), r.dtype) for r in results]
     return _allocating(machine.kernel(program, sizes), np.array(sizes, np.int64), made)
+
+
+def _is_dense(shape: Shape, strides: Shape, step: int) -> bool:
+    """Whether an array has elements, and is contiguous but for the axes along which it is expanded."""
+    for size, stride in zip(shape[::-1], strides[::-1]):
+        if size > 1 and stride:
+            if stride != step:
+                return False
+            step *= size
+    return 0 not in shape
 
 
 def _allocating(kernel: Kernel, sizes: Array, made: list[tuple[Shape, NumpyDType]]) -> Launcher:

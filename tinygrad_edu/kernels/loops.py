@@ -37,12 +37,12 @@ class Lanes(NamedTuple):
     width: int
 
 
-def lanes_for(program: Program, sizes: list[int]) -> Lanes:
-    """The vectors that suit these sizes."""
-    if program.reduced == {0} and len(sizes) > 1 and sizes[0] < 12 < sizes[1]:
-        return Lanes(1, 16)  # short rows would leave most lanes empty, so each lane takes a row
+def lanes_for(program: Program, sizes: list[int], register: int) -> Lanes:
+    """The vectors that suit these sizes, on a CPU whose registers hold so many floats."""
+    if program.reduced == {0} and len(sizes) > 1 and sizes[0] < 0.75 * register < sizes[1]:
+        return Lanes(1, register)  # short rows would leave most lanes empty, so each lane takes a row
     # Long vectors keep more of the CPU busy, and take more of each row on the way down the columns.
-    return Lanes(0, 64 if sizes and sizes[0] >= 256 else 16)
+    return Lanes(0, 4 * register if sizes and sizes[0] >= 16 * register else register)
 
 
 def write(program: Program, lanes: Lanes) -> str:

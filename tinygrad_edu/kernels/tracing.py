@@ -22,8 +22,9 @@ REDUCTIONS = ("sum", "max")
 class Operand(NamedTuple):
     """An array or a number that a formula is given. In its shape, 2 stands for every size above 1."""
 
-    shape: Shape | None  # None for a number
     dtype: NumpyDType
+    shape: Shape | None  # None for a number
+    stored: Shape  # with 1 for the axes along which it is expanded
 
 
 class Step(NamedTuple):
@@ -107,7 +108,9 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     for i, arg in enumerate(given):
         if isinstance(arg, Operand):
             kind = "number" if arg.shape is None else "array"
-            args[i] = tracer.note(np.zeros(arg.shape or (), arg.dtype), kind, detail=i)
+            args[i] = tracer.note(np.zeros(arg.stored, arg.dtype), kind, detail=i)
+            if arg.shape and arg.shape != arg.stored:
+                args[i] = tracer.note(np.broadcast_to(args[i], arg.shape), "copy", (tracer.step_of(args[i]),))
     before = {i: tracer.step_of(args[i]) for i, arg in enumerate(given) if isinstance(arg, Operand)}
     with routing.recording(tracer):
         returned = formula(*args)

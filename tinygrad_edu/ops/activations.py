@@ -37,7 +37,7 @@ class Activations:
         """Turn scores into probabilities that sum to 1 along `dim`."""
         x, along = _scores("softmax", self, dim, dtype)
         return record(
-            "softmax", _softmax(x.array, along), (x, lambda g, y: through_softmax(g, y, dim), OUTPUT)
+            "softmax", _softmax(x.array, along), (x, lambda g, y: through_softmax(g, y, along), OUTPUT)
         )
 
     @numpy_spelling
@@ -45,7 +45,7 @@ class Activations:
         """The logarithm of softmax, which stays finite where the probabilities round to 0."""
         x, along = _scores("log_softmax", self, dim, dtype)
         return record("log_softmax", _log_softmax(x.array, along),
-                      (x, lambda g, y: _through_log_softmax(g, y, dim), OUTPUT))  # fmt: skip
+                      (x, lambda g, y: _through_log_softmax(g, y, along), OUTPUT))  # fmt: skip
 
 
 @fused
@@ -70,9 +70,9 @@ def _softmax(x: Array, along: Shape) -> Array:
 
 
 @fused_rule
-def through_softmax(g: Tensor, y: Tensor, dim: int) -> Tensor:
+def through_softmax(g: Tensor, y: Tensor, along: Shape) -> Tensor:
     """The rule of y = softmax(x)."""
-    return y * (g - (g * y).sum(dim, True))
+    return y * (g - (g * y).sum(along, True))
 
 
 @fused
@@ -82,8 +82,8 @@ def _log_softmax(x: Array, along: Shape) -> Array:
 
 
 @fused_rule
-def _through_log_softmax(g: Tensor, y: Tensor, dim: int) -> Tensor:
-    return g - y.exp() * g.sum(dim, True)
+def _through_log_softmax(g: Tensor, y: Tensor, along: Shape) -> Tensor:
+    return g - y.exp() * g.sum(along, True)
 
 
 def _scores(op: str, x: Tensor, dim: int, dtype: Any) -> tuple[Tensor, Shape]:

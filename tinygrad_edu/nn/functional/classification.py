@@ -72,7 +72,9 @@ def _losses(x: Array, classes: Array, dim: int, with_slope: bool) -> tuple[Array
 
 def _slope(x: Tensor, error: Array, dim: int) -> Tensor:
     """The slope as a function of the scores, for second derivatives."""
-    return record("cross_entropy_slope", error, (x, lambda g, x: through_softmax(g, x.softmax(dim), dim), x))
+    return record(
+        "cross_entropy_slope", error, (x, lambda g, x: through_softmax(g, x.softmax(dim), (dim,)), x)
+    )
 
 
 def nll_loss(
