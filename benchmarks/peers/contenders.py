@@ -12,7 +12,7 @@ from benchmarks import timing
 from benchmarks.timing import Call
 from benchmarks.workloads import WORKLOADS, Problem, training_step
 
-EAGER, COMPILED, COMPILED_NUMPY = "eager", "compiled", "compiled-numpy"
+EAGER, EAGER_NUMPY, COMPILED, COMPILED_NUMPY = "eager", "eager-numpy", "compiled", "compiled-numpy"
 TORCH, TORCH_FUSED, TORCH_COMPILE, TORCH_GRAPH = "torch", "torch-fused", "torch.compile", "torch-graph"
 JAX, BY_HAND, MATMULS = "jax.jit", "numpy-by-hand", "bare-matmuls"
 CHECKED_STEPS = 8  # enough that the last few run compiled
@@ -44,6 +44,13 @@ class Task:
 def _eager(library: str, task: Task, **options: Any) -> Call:
     step, x, y = task.step(task.library(library), **options)
     return lambda: step(x, y).item()
+
+
+def _our_eager(task: Task, kernels: bool) -> Call:
+    if kernels and task.device == "cpu":
+        importlib.import_module("llvmlite")  # without it, this would time NumPy alone under the wrong name
+    task.library("tinygrad_edu").kernels.enabled = kernels
+    return _eager("tinygrad_edu", task)
 
 
 def _compiled(task: Task, **options: str) -> Call:
@@ -110,7 +117,8 @@ def _matmuls(task: Task) -> Call:
 
 
 CONTENDERS: dict[str, Callable[[Task], Call]] = {
-    EAGER: partial(_eager, "tinygrad_edu"),
+    EAGER: partial(_our_eager, kernels=True),
+    EAGER_NUMPY: partial(_our_eager, kernels=False),
     COMPILED: _compiled,
     COMPILED_NUMPY: partial(_compiled, emitter="numpy"),
     TORCH: partial(_eager, "torch"),
@@ -125,7 +133,7 @@ CONTENDERS: dict[str, Callable[[Task], Call]] = {
 
 def available_on(device: str) -> list[str]:
     """The contenders that make sense on a device."""
-    left_out = (TORCH_GRAPH,) if device == "cpu" else (COMPILED_NUMPY, BY_HAND)
+    left_out = (TORCH_GRAPH,) if device == "cpu" else (EAGER_NUMPY, COMPILED_NUMPY, BY_HAND)
     return [name for name in CONTENDERS if name not in left_out]
 
 
@@ -135,5 +143,5 @@ def prepare(contender: str, task: Task) -> tuple[list[Any], list[str]]:
         step = CONTENDERS[contender](task)
         losses = [step() for _ in range(CHECKED_STEPS)]
     timing.hold(step)
-    ours = contender in (EAGER, COMPILED, COMPILED_NUMPY)
+    ours = contender in (EAGER, EAGER_NUMPY, COMPILED, COMPILED_NUMPY)
     return losses, [str(warning.message) for warning in caught if ours]

@@ -1,7 +1,7 @@
 """The speeds that the project aims for, each as a ratio of two times from one run."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from benchmarks import reporting
 from benchmarks.peers import contenders as c
@@ -51,6 +51,7 @@ def targets(workload: str, device: str) -> list[Target]:
         compiled = Target(c.COMPILED, (c.MATMULS,), _COMPILED_BESIDE_MATMULS[workload])
     found = [eager, compiled, Target(c.COMPILED, (c.EAGER,), 1)]
     if device == "cpu":
+        found.append(replace(eager, ours=c.EAGER_NUMPY))
         found.append(Target(c.COMPILED_NUMPY, (c.EAGER,), 1))
         if WORKLOADS[workload].plain:
             found.append(Target(c.COMPILED_NUMPY, (c.BY_HAND,), 1.2))

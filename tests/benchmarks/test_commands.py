@@ -31,11 +31,11 @@ def no_gpu():
 
 
 def test_peers(run):
-    names = ["eager", "compiled-numpy", "numpy-by-hand", "bare-matmuls"]
+    names = ["eager", "eager-numpy", "compiled-numpy", "numpy-by-hand", "bare-matmuls"]
     results, printed, _ = run(peers.main, "--only", "tiny", "tanh", "--contenders", *names)
     assert results["notes"] == []
     assert list(results["seconds"]["float32"]["tiny"]) == names
-    assert list(results["seconds"]["float32"]["tanh"]) == names[:2]
+    assert list(results["seconds"]["float32"]["tanh"]) == names[:3]
     assert "not measured" in printed
 
 

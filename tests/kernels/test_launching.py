@@ -63,6 +63,26 @@ def test_shapes_that_do_not_broadcast_raise_as_usual():
         affine(X, X[0, :3], np.float32(1))
 
 
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [(xp.sin, "xp.sin"), (lambda x: x * 2, "without `xp`"), (lambda x: xp.add(x, x.max()), "without `xp`"),
+     (lambda x: xp.sum(x, (0,), False), "drops its axes"), (lambda x: xp.argsort(x, 0), "results other")],
+)  # fmt: skip
+def test_a_formula_that_cannot_be_a_kernel_says_why(formula, cause):
+    with pytest.raises(NotImplementedError, match=f"{cause}.*Take @fused"):
+        fused(formula)(X)
+
+
+def test_a_tensor_may_have_more_than_32_dimensions():
+    assert torch.zeros([1] * 35 + [2]).sigmoid().flatten().tolist() == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int64, torch.float32])
+def test_masks_of_each_dtype(dtype, launches):
+    assert torch.tensor([1.0, 2, 3])._keep(torch.tensor([0, 255, 1]).to(dtype)).tolist() == [0, 2, 3]
+    assert launches
+
+
 def test_memory_need_not_be_aligned_or_writeable(launches):
     x = np.frombuffer(b"." + X.tobytes(), "float32", offset=1)
     assert_array_equal(affine(x, x, np.float32(0)), X.ravel() ** 2)

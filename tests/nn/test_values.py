@@ -261,3 +261,12 @@ def test_clipping_counts_a_repeated_parameter_once_and_leaves_small_gradients():
     p.grad[0] = INF
     with pytest.raises(RuntimeError, match="non-finite"):
         nn.utils.clip_grad_norm_(p, 1, error_if_nonfinite=True)
+
+
+@pytest.mark.parametrize("classes", [3, 40])
+@pytest.mark.parametrize("ignored", [-100, 1, 255])
+def test_an_ignored_label_gets_no_gradient_from_nll_loss_whatever_comes_from_above(classes, ignored):
+    x = torch.zeros(2, classes, requires_grad=True)
+    losses = F.nll_loss(x, torch.tensor([2, ignored]), ignore_index=ignored, reduction="none")
+    losses.backward(torch.tensor([1, torch.inf]))
+    assert x.grad.tolist() == [[0, 0, -1] + [0] * (classes - 3), [0] * classes]

@@ -25,6 +25,7 @@ def fused(formula: F) -> F:
     """Run `formula` as a kernel where that is possible.
 
     It takes arrays that broadcast, NumPy scalars and settings, and returns one array or a tuple of them.
+    It computes through `xp` alone, with the functions in `loops.py`, and reduces along one set of axes.
     One kernel serves all sizes, so a number that comes from a shape must be an argument too.
     """
 

@@ -38,9 +38,8 @@ def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
         match kind:
             case (shape, dtype, strides) if dtype in _DTYPES and _is_dense(shape, strides, dtype.itemsize):
                 small = tuple(min(n, 2) for n in shape)
-                given.append(
-                    Operand(dtype, small, tuple(n if step else 1 for n, step in zip(small, strides)))
-                )
+                stored = tuple(n if step else 1 for n, step in zip(small, strides))
+                given.append(Operand(dtype, small, stored))
                 shapes.append(shape)
             case (setting,):
                 given.append(setting)
@@ -52,7 +51,7 @@ def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
         return None
     try:
         whole = np.broadcast_shapes(*shapes)
-    except ValueError:  # the formula's own error will say more
+    except (ValueError, RuntimeError):  # they do not broadcast, or have over 32 dimensions
         return None
     program, groups, results = trace(formula, *given)
     sizes = [math.prod(whole[-1 - axis] for axis in group) for group in groups]
@@ -72,15 +71,15 @@ def _is_dense(shape: Shape, strides: Shape, step: int) -> bool:
 
 def _allocating(kernel: Kernel, sizes: Array, made: list[tuple[Shape, NumpyDType]]) -> Launcher:
     """Give the kernel new arrays of these shapes and dtypes for its results."""
-    empty, (shape, dtype), shapes, dtypes = np.empty, made[0], *zip(*made)
+    shapes, dtypes = zip(*made)
 
     def one(args: Sequence[Any]) -> Array:
-        result = empty(shape, dtype)
+        result = np.empty(shapes[0], dtypes[0])
         kernel((sizes, *args, result))
         return result
 
     def several(args: Sequence[Any]) -> tuple[Array, ...]:
-        results = tuple(map(empty, shapes, dtypes))
+        results = tuple(map(np.empty, shapes, dtypes))
         kernel((sizes, *args, *results))
         return results
 

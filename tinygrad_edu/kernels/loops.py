@@ -13,11 +13,12 @@ from typing import NamedTuple, TypeAlias
 from llvmlite import ir
 
 from tinygrad_edu.kernels import elementary
-from tinygrad_edu.kernels.tracing import REDUCTIONS, Axes, Program, Step
+from tinygrad_edu.kernels.tracing import REDUCTIONS, Axes, Program, Step, unfusable
 from tinygrad_edu.kernels.values import BIT, BYTE, F32, F64, I64, Value, select
 from tinygrad_edu.kernels.vectors import Function, Span
 
 _IN_MEMORY = {"float32": F32, "int64": I64, "bool": BYTE, "uint8": BYTE}
+_IN_LANES = _IN_MEMORY | {"bool": BIT, "uint8": F32}  # formulas only compare bytes, which floats hold exactly
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
     "negative": operator.neg, "absolute": abs, "sqrt": lambda x: x.call("sqrt"),
@@ -99,14 +100,11 @@ class _Writer:
         function, lanes = self.function, range(self.lanes.width)
         for number, step in enumerate(self.steps):
             if step.name == "cumsum":
-                terms, across_lanes = (
-                    self._value(step.args[0], place).convert("fpext", F64),
-                    self.lanes.axis in step.along,
-                )
+                terms = self._value(step.args[0], place).convert("fpext", F64)
+                across_lanes = self.lanes.axis in step.along
                 for distance in self._distances() if across_lanes else ():  # then each has all to its left
-                    terms += function.shuffled(
-                        terms, [i - distance if i >= distance else None for i in lanes]
-                    )
+                    left = [lane - distance if lane >= distance else None for lane in lanes]
+                    terms += function.shuffled(terms, left)
                 total += terms
                 place.known[number] = total.convert("fptrunc", F32)
                 total = function.shuffled(total, [lanes[-1]] * len(lanes)) if across_lanes else total
@@ -124,7 +122,7 @@ class _Writer:
     def _compute(self, number: int, place: _Place) -> Value:
         step, function = self.steps[number], self.function
         if step.name == "constant":
-            return function.constant(step.detail, _IN_MEMORY[step.dtype])
+            return function.constant(step.detail, _IN_LANES[step.dtype])
         if step.name == "number":
             return function.spread(self.numbers[step.detail])
         if step.name == "position":
@@ -132,11 +130,13 @@ class _Writer:
             return first + function.counting(I64) if self.lanes.axis in step.varies else first
         if step.name == "array" or number in place.parked:
             value = function.load(self._span(place.parked.get(number, step.detail), step, place))
-            if step.dtype == "uint8":  # which formulas only compare, and floats hold exactly
+            if step.dtype == "uint8":
                 return value.convert("uitofp", F32)
             return value.differs(0) if step.dtype == "bool" else value
         if step.name in REDUCTIONS:
             return self._reduce(step, place)
+        if step.name not in _FUNCTIONS:
+            raise unfusable(f"xp.{step.name}")
         return _FUNCTIONS[step.name](*[self._value(arg, place) for arg in step.args])
 
     def _reduce(self, step: Step, place: _Place) -> Value:

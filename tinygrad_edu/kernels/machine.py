@@ -2,7 +2,9 @@
 
 import ctypes
 import functools
+import itertools
 import sys
+import threading
 from typing import NamedTuple
 
 from llvmlite import binding as llvm
@@ -31,7 +33,7 @@ class Cpu(NamedTuple):
 
 
 host = Cpu(llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
-_engines: list[llvm.ExecutionEngine] = []  # they own the machine code
+_lock, _numbers = threading.Lock(), itertools.count()
 
 
 def kernel(program: Program, sizes: list[int]) -> Kernel:
@@ -41,10 +43,20 @@ def kernel(program: Program, sizes: list[int]) -> Kernel:
 
 @functools.cache
 def _compile(program: Program, lanes: loops.Lanes, cpu: Cpu) -> Kernel:
-    target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(*cpu, jit=True)
     module = llvm.parse_assembly(loops.write(program, lanes), llvm.create_context())
     module.verify()
-    engine = llvm.create_mcjit_compiler(module, target)
-    engine.finalize_object()
-    _engines.append(engine)
-    return ctypes.CFUNCTYPE(None, ctypes.py_object)(engine.get_function_address("kernel"))
+    with _lock:
+        name = module.get_function("kernel").name = f"kernel{next(_numbers)}"
+        engine = _engine(cpu)
+        engine.add_module(module)
+        engine.finalize_object()
+        address = engine.get_function_address(name)
+        engine.remove_module(module)  # the machine code stays
+    return ctypes.CFUNCTYPE(None, ctypes.py_object)(address)
+
+
+@functools.cache
+def _engine(cpu: Cpu) -> llvm.ExecutionEngine:
+    """The owner of the machine code."""
+    target = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(*cpu, jit=True)
+    return llvm.create_mcjit_compiler(llvm.parse_assembly("", llvm.create_context()), target)

@@ -64,6 +64,11 @@ class Trace(NamedTuple):
     results: tuple[Array, ...]  # in miniature
 
 
+def unfusable(what: str) -> NotImplementedError:
+    """The error for someone who has changed a formula."""
+    return NotImplementedError(f"A kernel cannot use {what}. Take @fused or @fused_rule off the formula.")
+
+
 class _Tracer:
     """A `routing.Recorder`. It knows arrays by identity, and keeps them alive so that identities last."""
 
@@ -85,8 +90,10 @@ class _Tracer:
         return array
 
     def step_of(self, array: Array) -> int:
-        if isinstance(array, np.generic):
+        if isinstance(array, np.generic) and not np.isnan(array):  # NaN would have come from a miniature
             array = self.note(np.asarray(array), "constant", detail=array.item())
+        if id(array) not in self._holds:
+            raise unfusable("a value that it computed without `xp`")
         return self._holds[id(array)][1]
 
     def __call__(self, name: str, args: tuple[Any, ...], out: Array) -> Array:
@@ -96,7 +103,8 @@ class _Tracer:
             return self.note(result, "position")
         if name not in (*REDUCTIONS, "cumsum"):
             return self.note(result, name, inputs)
-        assert name == "cumsum" or args[2], "a fused formula keeps the axes that it reduces"
+        if name in REDUCTIONS and not args[2]:
+            raise unfusable(f"a {name} that drops its axes")
         along = {result.ndim - 1 - axis for axis in ([args[1]] if name == "cumsum" else args[1])}
         return self.note(result, name, inputs, along=self.steps[inputs[0]].varies & along)
 
@@ -108,7 +116,8 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     for i, arg in enumerate(given):
         if isinstance(arg, Operand):
             kind = "number" if arg.shape is None else "array"
-            args[i] = tracer.note(np.zeros(arg.stored, arg.dtype), kind, detail=i)
+            miniature = np.full(arg.stored, np.nan if arg.dtype.kind == "f" else 0, arg.dtype)
+            args[i] = tracer.note(miniature, kind, detail=i)
             if arg.shape and arg.shape != arg.stored:
                 args[i] = tracer.note(np.broadcast_to(args[i], arg.shape), "copy", (tracer.step_of(args[i]),))
     before = {i: tracer.step_of(args[i]) for i, arg in enumerate(given) if isinstance(arg, Operand)}
@@ -117,7 +126,8 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     results = returned if isinstance(returned, tuple) else (returned,)
     stores = [(i, now) for i, step in before.items() if (now := tracer.step_of(args[i])) != step]
     stores += enumerate(map(tracer.step_of, results), len(args))
-    assert all(tracer.steps[i].dtype in ("float32", "bool") for _, i in stores), "a kernel writes no other"
+    if any(tracer.steps[i].dtype not in ("float32", "bool") for _, i in stores):
+        raise unfusable("results other than float32 and bool")
     groups = _merged_axes(tracer.steps)
 
     def merged(axes: Axes) -> Axes:

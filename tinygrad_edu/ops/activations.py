@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 from tinygrad_edu.backend import Array, Shape, xp
@@ -90,7 +91,7 @@ def _scores(op: str, x: Tensor, dim: int, dtype: Any) -> tuple[Tensor, Shape]:
     x = x if dtype is None else x.to(dtype)
     if x.array.dtype.kind != "f":
         raise RuntimeError(f"{op} needs floating-point scores, not {x.dtype}. Call .float() first.")
-    return x.contiguous(), axes(int(dim), x.array.ndim)
+    return x.contiguous(), axes(operator.index(dim), x.array.ndim)
 
 
 def shifted(x: Array, along: Shape) -> Array:

@@ -36,16 +36,14 @@ def cross_entropy(
     if label_smoothing or target.array.shape == shape:
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
     x = input.contiguous()
-    learning = mode.grad_enabled and x.requires_grad
     if weight is None and reduction != "none" and labels.all_count(x.array, target.array, ignore_index):
-        losses, *error = _losses(x.array, xp.reshape(target.array, (-1, 1)), dim, learning)
-        loss, shares = reduced(losses, reduction), []
+        losses, reads = _losses_and_slope(x, xp.reshape(target.array, (-1, 1)), None, dim)
+        loss = reduced(losses, reduction)
     else:
         given = labels.read(op, x, target, weight, ignore_index)
-        losses, *error = _losses(x.array, given.classes, dim, learning)
-        loss, each = labels.weighed(losses, given, dim, reduction)
-        shares = [x._wrap(each)]
-    reads = [_slope(x, error[0], dim), *shares] if error else []
+        losses, reads = _losses_and_slope(x, given.classes, given.counted, dim)
+        loss, shares = labels.weighed(losses, given, dim, reduction)
+        reads.append(x._wrap(shares))
     even = share(shape[0], reduction)
     # Labels have no gradient. Their edge shows them in pictures.
     return record(op, loss,
@@ -53,28 +51,32 @@ def cross_entropy(
                   (target, lambda g: g))  # fmt: skip
 
 
+def _losses_and_slope(
+    x: Tensor, classes: Array, counted: Array | None, dim: int
+) -> tuple[Array, list[Tensor]]:
+    """Each example's loss, and for backward its slope, whose own rule serves second derivatives."""
+    if not (mode.grad_enabled and x.requires_grad):
+        return _losses(x.array, classes, counted, dim, False), []
+    losses, error = _losses(x.array, classes, counted, dim, True)
+    edge = x, lambda g, x: through_softmax(g, x.softmax(dim), (dim,)), x
+    return losses, [record("cross_entropy_slope", error, edge)]
+
+
 @fused
-def _losses(x: Array, classes: Array, dim: int, with_slope: bool) -> tuple[Array, ...]:
-    """Each example's loss, and its slope softmax(x) - one_hot(label), from the same exponentials."""
+def _losses(x: Array, classes: Array, counted: Array | None, dim: int, with_slope: bool) -> Array:
+    """-log softmax(x)[label], and if asked softmax(x) - one_hot(label), from the same exponentials."""
     z = shifted(x, (dim,))
     e = xp.exp(z)
-    sums, at = xp.sum(e, (dim,), True), labels.located(x, classes)
+    sums, at = xp.sum(e, (dim,), True), labels.located(x, classes, counted)
     losses = xp.subtract(xp.log(sums), labels.picked(z, at, dim))  # log softmax = z - log Σ exp(z)
     if not with_slope:
-        return (losses,)
+        return losses
     p = xp.divide(e, sums, e)
     if at.dtype.kind == "b":
         xp.subtract(p, xp.astype(at, p.dtype), p)
     else:
         xp.add_at(xp.reshape(p, (-1,)), p.dtype.type(-1), at)
     return losses, p
-
-
-def _slope(x: Tensor, error: Array, dim: int) -> Tensor:
-    """The slope as a function of the scores, for second derivatives."""
-    return record(
-        "cross_entropy_slope", error, (x, lambda g, x: through_softmax(g, x.softmax(dim), (dim,)), x)
-    )
 
 
 def nll_loss(
@@ -95,15 +97,17 @@ def nll_loss(
         gain, shares = reduced(composites.take_flat(scores, at), reduction), []
     else:
         given = labels.read(op, input, target, weight, ignore_index)
-        at = labels.located(scores, given.classes)
+        at = labels.located(scores, given.classes, given.counted)
         gain, each = labels.weighed(labels.picked(scores, at, dim), given, dim, reduction)
         shares = [input._wrap(each)]
     even = share(shape[0], reduction)
 
     def rule(g: Tensor, label: Tensor, share: Tensor | float = even) -> Tensor:
         each = _upstream(-g, share)
+        if label.array.dtype.kind == "b":
+            return each._keep(label)
         each = each._keep(share) if isinstance(share, Tensor) else each  # an ignored label stops NaN too
-        return each._keep(label) if label.array.dtype.kind == "b" else each._scatter_flat(shape, label.array)
+        return each._scatter_flat(shape, label.array)
 
     loss = xp.subtract(dtypes.ZERO[scores.dtype], gain)  # where `negative` would turn 0 into -0
     return record(op, loss, (input, rule, Aside(at), *shares), (target, lambda g: g))

@@ -15,9 +15,9 @@ _FEW = 32  # up to this many classes, comparing the labels with every class is a
 class Labels(NamedTuple):
     """Each array has a size of 1 in the place of the classes."""
 
-    classes: Array  # with 0 for a label that is ignored
+    classes: Array  # a label that is ignored equals no class
     counted: Array
-    weights: Array  # also 0 for those
+    weights: Array  # 0 for those
     weighted: bool  # whether any weight can be other than 0 and 1
 
 
@@ -35,7 +35,7 @@ def all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
 
 
 def read(op: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_index: int) -> Labels:
-    """Check the labels, in any case."""
+    """The labels, checked, with which of them count and how much."""
     shape, labels = input.array.shape, target.array
     dim = min(1, len(shape) - 1)
     before, classes, after = shape[:dim], shape[dim], shape[dim + 1 :]
@@ -60,17 +60,22 @@ def read(op: str, input: Tensor, target: Tensor, weight: Tensor | None, ignore_i
         f"0 to {classes - 1}. Count labels from 0, or give the last layer more outputs."
     )
     xp.check_range(in_use, 0, classes, message)
+    if 0 <= ignore_index < classes:
+        labels = xp.where(counted, labels, dtypes.INT64.type(-1))
     if weight is None:
-        return Labels(in_use, counted, xp.astype(counted, input.array.dtype), False)
+        return Labels(labels, counted, xp.astype(counted, input.array.dtype), False)
     if weight.requires_grad and mode.grad_enabled:
         raise RuntimeError(f"{op} has no gradient for weight when given labels. Pass weight.detach().")
-    return Labels(in_use, counted, xp.keep(xp.take(weight.to(input.dtype).array, in_use), counted), True)
+    return Labels(labels, counted, xp.keep(xp.take(weight.to(input.dtype).array, in_use), counted), True)
 
 
-def located(scores: Array, classes: Array) -> Array:
-    """Where the labels point: as positions in the flattened scores, or as a one-hot mask."""
-    if scores.ndim == 2 and (scores.shape[1] > _FEW or is_direct(scores)):
-        return positions.flat(scores, 1, classes)
+def located(scores: Array, classes: Array, counted: Array | None) -> Array:
+    """Where the labels point: as positions in the flattened scores, or as a one-hot mask.
+
+    Positions suit many classes, and NumPy when all the labels count. A kernel always takes the mask.
+    """
+    if scores.ndim == 2 and (scores.shape[1] > _FEW or (counted is None and is_direct(scores))):
+        return positions.flat(scores, 1, classes if counted is None else xp.keep(classes, counted))
     dim = min(1, scores.ndim - 1)
     return xp.equal(classes, positions.counting(scores, scores.shape[dim], 0, scores.ndim - dim))
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tinygrad_edu.backend import Array, Shape, composites, dtypes, xp
-from tinygrad_edu.backend.routing import is_direct
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import mode, record
 from tinygrad_edu.kernels import fused
@@ -35,8 +34,9 @@ def layer_norm(
     _check_features("layer_norm", shape, tail, weight=weight, bias=bias)
     x, w, b = _widened("layer_norm", input, weight, bias)
     along = tuple(range(len(shape) - len(tail), len(shape)))
-    y, unit, scale, _, _ = _standardized(x.array, _count(x, along), along, *_laid_out(x, w, b, tail, eps))
-    return _like(input, _recorded("layer_norm", y, unit, scale, x, w, b, eps, along, tail))
+    settings = _laid_out(w, tail), _laid_out(b, tail), x.array.dtype.type(eps)
+    scaled = _standardized(x.array, _count(x, along), along, *settings)[:3]
+    return _like(input, _recorded("layer_norm", scaled, x, w, b, eps, along, tail))
 
 
 def batch_norm(
@@ -62,7 +62,7 @@ def batch_norm(
     )
     x, w, b = _widened(op, input, weight, bias)
     along, channels = (0, *range(2, len(shape))), (shape[1], *[1] * (len(shape) - 2))
-    given = _laid_out(x, w, b, channels, eps)
+    settings = _laid_out(w, channels), _laid_out(b, channels), x.array.dtype.type(eps)
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError(f"{op} needs running_mean and running_var, unless training=True.")
@@ -71,16 +71,16 @@ def batch_norm(
         mean, variance = (
             xp.reshape(t.detach().to(x.dtype).array, channels) for t in (running_mean, running_var)
         )
-        y, unit, scale = _standardized_by(x.array, mean, variance, *given)
-        return _like(input, _recorded(op, y, unit, scale, x, w, b, eps, None, channels))
+        scaled = _standardized_by(x.array, mean, variance, *settings)
+        return _like(input, _recorded(op, scaled, x, w, b, eps, None, channels))
     n = count(shape, along)
     if n == 1:
         raise ShapeError(
             f"{op}: Expected more than 1 value per channel when training, but got shape {shape}, which has "
             "no variance. To predict, call model.eval(). To skip a last batch of one, use drop_last=True."
         )
-    y, unit, scale, mean, variance = _standardized(x.array, _count(x, along), along, *given)
-    result = _recorded(op, y, unit, scale, x, w, b, eps, along, channels)
+    y, unit, scale, mean, variance = _standardized(x.array, _count(x, along), along, *settings)
+    result = _recorded(op, (y, unit, scale), x, w, b, eps, along, channels)
     # The batch is normalised by its own variance, but the running one estimates that of all the data.
     if n:
         _follow(running_mean, mean, momentum, 1)
@@ -121,13 +121,11 @@ def _scaled(gaps: Array, variance: Array, w: Array | None, b: Array | None, eps:
     return y if b is None else xp.add(y, b, y), unit, scale
 
 
-def _laid_out(x: Tensor, w: Tensor | None, b: Tensor | None, layout: Shape, eps: float) -> list[Array]:
-    """The weight, the bias and eps, ready to broadcast against x."""
-    return [
-        None if w is None else w.array if len(layout) == w.array.ndim else xp.reshape(w.array, layout),
-        None if b is None else b.array if len(layout) == b.array.ndim else xp.reshape(b.array, layout),
-        x.array.dtype.type(eps),
-    ]
+def _laid_out(t: Tensor | None, layout: Shape) -> Array | None:
+    """A weight or a bias, ready to broadcast against x."""
+    if t is None:
+        return None
+    return t.array if t.array.ndim == len(layout) else xp.reshape(t.array, layout)
 
 
 def _count(x: Tensor, along: Shape) -> Array:
@@ -136,9 +134,7 @@ def _count(x: Tensor, along: Shape) -> Array:
 
 def _recorded(
     op: str,
-    y: Array,
-    unit: Array,
-    scale: Array,
+    scaled: tuple[Array, ...],
     x: Tensor,
     w: Tensor | None,
     b: Tensor | None,
@@ -150,6 +146,7 @@ def _recorded(
 
     `along` are the axes of x that the statistics came from, or None if they are constants.
     """
+    y, unit, scale = scaled
     reads = x, Aside(unit), Aside(scale)
 
     def in_graph(x: Tensor, unit: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
@@ -202,7 +199,8 @@ def _through_moments(
 @fused
 def _sum(a: Array, b: Array | None, along: Shape) -> Array:
     """The sum of a, or of a · b, with a size of 1 for each axis that it runs along."""
-    if along[:2] == (0, 2) and is_direct(a):  # NumPy is fast over neighbouring axes
+    # Sums over neighbouring axes are the fast and exact ones. A kernel's miniature of two takes one sum.
+    if along[:2] == (0, 2) and a.shape[0] > 2:
         return xp.sum(_sum(a, b, (0,)), along[1:], True)
     return xp.sum(a, along, True) if b is None else composites.sum_of_products(a, b, along, True)
 
