@@ -35,13 +35,25 @@ _RENAMED = {
 _PRODUCTS = {(1, 1): "Dot", (2, 1): "Mv", (2, 2): "Mm"}
 
 
+def _is_number(node: Node) -> bool:
+    return node.op == "constant" and not node.shape
+
+
+def pytorch_inputs(node: Node) -> list[Node]:
+    """The node's inputs in PyTorch's order, which reads `2 * x` as `x * 2`."""
+    inputs = [source for source, _, _ in node.edges]
+    return (
+        inputs[::-1] if node.op in ("add", "sub", "mul", "div", "pow") and _is_number(inputs[0]) else inputs
+    )
+
+
 def pytorch_name(node: Node) -> str:
     """The name of PyTorch's node for the same op on inputs of the same shapes."""
     if not node.edges:
         return "AccumulateGrad"
     inputs = [source for source, _, _ in node.edges]
     ndims = tuple(len(source.shape) for source in inputs)
-    numbers = [source.op == "constant" and not source.shape for source in inputs]
+    numbers = [*map(_is_number, inputs)]
     match node.op:
         case "sum" | "mean" | "prod" if node.shape:
             return f"{node.op.title()}Backward1"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as torch
 import tinygrad_edu.nn.functional as F
@@ -80,6 +80,7 @@ def check(name, shapes, launches):
         data = drawn(shape)
         got = both_ways(OPS[name], data)
         assert launches, shape
+        assert_array_equal(OPS[name](torch.tensor(data)).detach().numpy(), got[0], strict=True)
         for ours, exact in zip(got, both_ways(OPS[name], data.astype("float64"))):
             assert ours.dtype == "float32" and ours.shape == exact.shape
             assert_allclose(ours, exact, rtol=2e-5, atol=4e-6, err_msg=str(shape))

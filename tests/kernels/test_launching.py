@@ -58,6 +58,11 @@ def test_an_expanded_array_counts_each_element_as_often_as_it_shows(stored, laun
     assert len(launches) == 2
 
 
+def test_a_tuple_of_one_result_stays_a_tuple():
+    (result,) = fused(lambda x: (xp.negative(x),))(X)
+    assert_array_equal(result, -X, strict=True)
+
+
 def test_shapes_that_do_not_broadcast_raise_as_usual():
     with pytest.raises(ShapeError, match=r"\(3, 4\) and \(3,\)"):
         affine(X, X[0, :3], np.float32(1))

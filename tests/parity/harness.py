@@ -56,16 +56,18 @@ def fill(T, module):
     return module
 
 
-def run(T, source, arrays):
+def run(T, source, arrays, learning=True):
     """The result of `source` as plain data, and the gradients of a weighted sum of it."""
     code, names = compiled(source)
     given = {
-        name: T.tensor(a, requires_grad=a.dtype.kind == "f") for name, a in arrays.items() if name in names
+        name: T.tensor(a, requires_grad=learning and a.dtype.kind == "f")
+        for name, a in arrays.items()
+        if name in names
     }
     leaves, outputs = dict(given), []
 
     def layer(module, *inputs):
-        leaves.update(fill(T, module).named_parameters())
+        leaves.update(fill(T, module if learning else module.requires_grad_(False)).named_parameters())
         return module(*inputs), repr(module), module.state_dict()
 
     scope = {"T": T, "nn": T.nn, "F": T.nn.functional, "np": np, "math": math, "copy": copy, "pickle": pickle}

@@ -255,6 +255,7 @@ h = x * 2; h.register_hook(lambda g: g * 3); x.register_hook(lambda g: g * 5).re
 (x ** 3).sum().backward(create_graph=True); g, x.grad = x.grad, None; g
 a = n.float().requires_grad_(); a.requires_grad_(False).requires_grad, x.detach().requires_grad
 (x * x).sum().backward(); x.data += -0.1 * x.grad; x.grad.data.zero_(); y.data = p.detach(); x, y
+[t.grad_fn.next_functions[0][0].variable is x for t in (2 * x, 2 + x, 2 - x, 2 ** x, x ** 2)]
 (x * 2).grad_fn.next_functions[0][0].variable is x, (x * y).grad_fn.name()
 T.no_grad()(lambda: (x * 2, T.is_grad_enabled(), T.enable_grad()(lambda: x * 2)()))()
 T.inference_mode()(lambda: x * 2)(), T.set_grad_enabled(False)(lambda: x * 2)(), x * 2

@@ -76,6 +76,21 @@ def test_ordinary_inputs(row):
     assert_same(run(tinygrad_edu, row, ORDINARY), run(torch, row, ORDINARY))
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        row
+        for kind in TABLE
+        if kind != "random"
+        for row in TABLE[kind]
+        if not re.search("grad|backward|hook", row)
+    ],
+)
+def test_inputs_that_need_no_gradient(row):
+    """Ops then skip the work that only backward needs."""
+    assert_same(run(tinygrad_edu, row, ORDINARY, learning=False), run(torch, row, ORDINARY, learning=False))
+
+
 @pytest.mark.parametrize("row", TABLE["any shape"] + TABLE["any values"])
 def test_corners(row):
     corners = VALUE_CORNERS | (SHAPE_CORNERS if row in TABLE["any shape"] else {})

@@ -53,10 +53,10 @@ def launcher(formula: Callable[..., Any], *kinds: Any) -> Launcher | None:
         whole = np.broadcast_shapes(*shapes)
     except (ValueError, RuntimeError):  # they do not broadcast, or have over 32 dimensions
         return None
-    program, groups, results = trace(formula, *given)
+    program, groups, results, is_tuple = trace(formula, *given)
     sizes = [math.prod(whole[-1 - axis] for axis in group) for group in groups]
     made = [(tuple(whole[i] if r.shape[i] > 1 else 1 for i in range(-r.ndim, 0)), r.dtype) for r in results]
-    return _allocating(machine.kernel(program, sizes), np.array(sizes, np.int64), made)
+    return _allocating(machine.kernel(program, sizes), np.array(sizes, np.int64), made, is_tuple)
 
 
 def _is_dense(shape: Shape, strides: Shape, step: int) -> bool:
@@ -69,7 +69,9 @@ def _is_dense(shape: Shape, strides: Shape, step: int) -> bool:
     return 0 not in shape
 
 
-def _allocating(kernel: Kernel, sizes: Array, made: list[tuple[Shape, NumpyDType]]) -> Launcher:
+def _allocating(
+    kernel: Kernel, sizes: Array, made: list[tuple[Shape, NumpyDType]], is_tuple: bool
+) -> Launcher:
     """Give the kernel new arrays of these shapes and dtypes for its results."""
     shapes, dtypes = zip(*made)
 
@@ -83,4 +85,4 @@ def _allocating(kernel: Kernel, sizes: Array, made: list[tuple[Shape, NumpyDType
         kernel((sizes, *args, *results))
         return results
 
-    return one if len(made) == 1 else several
+    return several if is_tuple else one

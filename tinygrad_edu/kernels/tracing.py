@@ -62,6 +62,7 @@ class Trace(NamedTuple):
     program: Program
     groups: list[list[int]]  # for each of the program's axes, those of the arrays that it merges
     results: tuple[Array, ...]  # in miniature
+    is_tuple: bool  # whether the formula returns them as one
 
 
 def unfusable(what: str) -> NotImplementedError:
@@ -136,7 +137,7 @@ def trace(formula: Callable[..., Any], *given: Any) -> Trace:
     steps = tuple(
         step._replace(varies=merged(step.varies), along=merged(step.along)) for step in tracer.steps
     )
-    return Trace(Program(steps, tuple(stores), len(groups)), groups, results)
+    return Trace(Program(steps, tuple(stores), len(groups)), groups, results, results is returned)
 
 
 def _merged_axes(steps: list[Step]) -> list[list[int]]:
