@@ -96,9 +96,7 @@ class Node:
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         """The nodes that this one passes gradients to, in PyTorch's form."""
-        return tuple(
-            (source if source.requires_grad else None, 0) for source in node_names.pytorch_inputs(self)
-        )
+        return tuple((node if node.requires_grad else None, 0) for node in node_names.pytorch_inputs(self))
 
     def name(self) -> str:
         """The name that PyTorch would give this node."""

@@ -42,9 +42,8 @@ def _is_number(node: Node) -> bool:
 def pytorch_inputs(node: Node) -> list[Node]:
     """The node's inputs in PyTorch's order, which reads `2 * x` as `x * 2`."""
     inputs = [source for source, _, _ in node.edges]
-    return (
-        inputs[::-1] if node.op in ("add", "sub", "mul", "div", "pow") and _is_number(inputs[0]) else inputs
-    )
+    reflected = node.op in ("add", "sub", "mul", "div", "pow") and _is_number(inputs[0])
+    return inputs[::-1] if reflected else inputs
 
 
 def pytorch_name(node: Node) -> str:

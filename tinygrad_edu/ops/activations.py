@@ -37,9 +37,8 @@ class Activations:
     def softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:
         """Turn scores into probabilities that sum to 1 along `dim`."""
         x, along = _scores("softmax", self, dim, dtype)
-        return record(
-            "softmax", _softmax(x.array, along), (x, lambda g, y: through_softmax(g, y, along), OUTPUT)
-        )
+        return record("softmax", _softmax(x.array, along),
+                      (x, lambda g, y: through_softmax(g, y, along), OUTPUT))  # fmt: skip
 
     @numpy_spelling
     def log_softmax(self: Tensor, dim: int, dtype: Any = None) -> Tensor:

@@ -56,12 +56,10 @@ def scaled_dot_product_attention(
             raise RuntimeError(
                 f"{op} needs a boolean or float attn_mask, not {attn_mask.dtype}. Call .bool()."
             )
-        is_bias = attn_mask.is_floating_point()
-        bias = (
-            attn_mask.to(query.dtype)
-            if is_bias
-            else query._wrap(_hiding((~attn_mask).array, query.array.dtype))
-        )
+        if attn_mask.is_floating_point():
+            bias = attn_mask.to(query.dtype)
+        else:
+            bias = query._wrap(_hiding((~attn_mask).array, query.array.dtype))
         sees_any = (bias != -math.inf).any(-1, True)
         bias = bias._keep(sees_any)  # the softmax of a row of -inf would be NaN
     scores = _scores(op, query, key, 1 / math.sqrt(q[-1] or 1) if scale is None else scale, bias)

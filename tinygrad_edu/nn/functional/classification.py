@@ -1,5 +1,7 @@
 """Losses for choosing one class among several. The classes lie along dimension 1, or 0 with no batch."""
 
+from typing import Any
+
 from tinygrad_edu.backend import Array, composites, dtypes, positions, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import mode, record
@@ -63,7 +65,7 @@ def _losses_and_slope(
 
 
 @fused
-def _losses(x: Array, classes: Array, counted: Array | None, dim: int, with_slope: bool) -> Array:
+def _losses(x: Array, classes: Array, counted: Array | None, dim: int, with_slope: bool) -> Any:
     """-log softmax(x)[label], and if asked softmax(x) - one_hot(label), from the same exponentials."""
     z = shifted(x, (dim,))
     e = xp.exp(z)
