@@ -8,6 +8,7 @@ kernel does it all for contiguous float32 arrays on the CPU. Anywhere else the f
 import functools
 import os
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -18,7 +19,7 @@ from tinygrad_edu.kernels.launching import Launcher, launcher
 F = TypeVar("F", bound=Callable[..., Any])
 _SETTINGS = frozenset((tuple, bool, int, str, type(None)))
 
-enabled = os.environ.get("TINYGRAD_EDU_KERNELS") != "0"
+enabled = os.environ.get("TINYGRAD_EDU_KERNELS") != "0" and find_spec("llvmlite") is not None
 
 
 def fused(formula: F) -> F:

@@ -21,7 +21,7 @@ _DTYPES = (_FLOAT32, np.dtype(np.int64), np.dtype(np.uint8), np.dtype(bool))
 
 @functools.cache
 def _machine() -> ModuleType | None:
-    """The compiler, unless llvmlite is missing or old, or the system forbids generated code."""
+    """The compiler, unless llvmlite is old or broken, or the system forbids generated code."""
     try:
         from tinygrad_edu.kernels import machine
     except (ImportError, OSError, RuntimeError):
