@@ -78,17 +78,14 @@ exp, log, log1p, tanh, erf = map(
 )
 
 
-@_intrinsic
-def larger(typing: Any, a: Any, b: Any) -> Any:
-    """The maximum of two floats, and NaN if either is, in the form that LLVM can reduce across lanes."""
-    return a(a, a), _instruction(
-        lambda builder, a, b: Value(builder, a).call("maximum", Value(builder, b)).llvm
-    )
+def _extreme(name: str) -> Callable[..., Any]:
+    def typed(typing: Any, a: Any, b: Any) -> Any:
+        return a(a, a), _instruction(
+            lambda builder, a, b: Value(builder, a).call(name, Value(builder, b)).llvm
+        )
+
+    return _intrinsic(typed)
 
 
-@_intrinsic
-def smaller(typing: Any, a: Any, b: Any) -> Any:
-    """The minimum, likewise."""
-    return a(a, a), _instruction(
-        lambda builder, a, b: Value(builder, a).call("minimum", Value(builder, b)).llvm
-    )
+# Of two floats, and NaN if either is, in the form that LLVM can reduce across lanes.
+larger, smaller = _extreme("maximum"), _extreme("minimum")

@@ -59,16 +59,13 @@ class Value:
 
     __add__, __sub__, __mul__, __truediv__ = map(_arithmetic, ("add", "sub", "mul", "div"))
     __or__, __lshift__, __rshift__ = map(_arithmetic, ("or_", "shl", "ashr"))
-    __lt__, __le__, __gt__, __ge__, equals, differs = map(_comparison, ("<", "<=", ">", ">=", "==", "!="))
+    __lt__, __gt__, equals, differs = map(_comparison, ("<", ">", "==", "!="))
 
     def __neg__(self) -> Value:
         return self.apply("fneg")
 
     def __abs__(self) -> Value:
         return self.call("fabs")
-
-    def __invert__(self) -> Value:
-        return self.equals(0)
 
 
 def select(condition: Value, a: Value | float, b: Value) -> Value:

@@ -58,6 +58,11 @@ def broadcasts_to(small: Shape, shape: Shape) -> bool:
     return len(small) <= len(shape) and all(n in (1, room) for n, room in zip(small[::-1], shape[::-1]))
 
 
+def broadcast_together(a: Shape, b: Shape) -> bool:
+    """Whether tensors of these shapes can be stretched to one."""
+    return a == b or all(m == n or 1 in (m, n) for m, n in zip(a[::-1], b[::-1]))
+
+
 def numpy_spelling(op: F) -> F:
     """Let an op take `axis=` and `keepdims=` for `dim=` and `keepdim=`, and its tensor as `input=`."""
 

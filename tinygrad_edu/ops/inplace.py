@@ -118,7 +118,7 @@ class InPlace:
         if own == shape:
             return self
         extra = max(0, len(own) - len(shape))
-        if math.prod(own[:extra]) != 1 or any(n not in (1, room) for n, room in zip(own[::-1], shape[::-1])):
+        if math.prod(own[:extra]) != 1 or not broadcasts_to(own[extra:], shape):
             raise mismatch(op, [shape, own], "The value must broadcast to the shape of its destination.")
         return self.reshape(own[extra:]) if extra else self
 

@@ -11,6 +11,7 @@ from tinygrad_edu import return_types
 from tinygrad_edu.backend import Array, dtypes, xp
 from tinygrad_edu.errors import ShapeError, mismatch
 from tinygrad_edu.graph import OUTPUT, record
+from tinygrad_edu.ops.arguments import broadcast_together
 from tinygrad_edu.ops.operands import Operand
 
 if TYPE_CHECKING:
@@ -124,8 +125,7 @@ def product(a: Array, b: Array, op: str = "matmul") -> Array:
     if a.ndim > 2 and b.ndim == 2:  # one large product is faster than a batch of small ones
         tall = xp.reshape(a, (math.prod(a.shape[:-1]), inner))
         return xp.reshape(xp.matmul(tall, b), (*a.shape[:-1], b.shape[1]))
-    left, right = a.shape[:-2], b.shape[:-2]
-    if left != right and any(m != n and 1 not in (m, n) for m, n in zip(left[::-1], right[::-1])):
+    if not broadcast_together(a.shape[:-2], b.shape[:-2]):
         raise mismatch(op, [a.shape, b.shape], "The sizes before the last two must broadcast.")
     return xp.matmul(a, b)
 

@@ -38,7 +38,7 @@ def cross_entropy(
     if label_smoothing or target.array.shape == shape:
         return _against_distribution(input, target, weight, ignore_index, reduction, label_smoothing)
     x = input.contiguous()
-    if weight is None and reduction != "none" and labels.all_count(x.array, target.array, ignore_index):
+    if labels.all_count(x.array, target.array, weight, ignore_index, reduction):
         losses, reads = _losses_and_slope(x, xp.reshape(target.array, (-1, 1)), None, dim)
         loss = reduced(losses, reduction)
     else:
@@ -94,7 +94,7 @@ def nll_loss(
     op, reduction = "nll_loss", chosen(size_average, reduce, reduction)
     dim, scores = _class_dim(op, input, target, weight), input.array
     shape = scores.shape
-    if weight is None and reduction != "none" and labels.all_count(scores, target.array, ignore_index):
+    if labels.all_count(scores, target.array, weight, ignore_index, reduction):
         at = positions.flat(scores, 1, target.array)
         gain, shares = reduced(composites.take_flat(scores, at), reduction), []
     else:

@@ -21,11 +21,13 @@ class Labels(NamedTuple):
     weighted: bool  # whether any weight can be other than 0 and 1
 
 
-def all_count(scores: Array, labels: Array, ignore_index: int) -> bool:
-    """Whether this is plainly the usual case: a row of scores and a valid label for each example."""
+def all_count(scores: Array, labels: Array, weight: Tensor | None, ignore_index: int, reduction: str) -> bool:
+    """Whether this is plainly the usual case: rows of scores with valid labels, which all count alike."""
     shape = scores.shape
     return (
-        len(shape) == 2
+        weight is None
+        and reduction != "none"
+        and len(shape) == 2
         and labels.shape == shape[:1]
         and labels.dtype is dtypes.INT64
         and scores.itemsize > 2  # in float16 an even share could round to 0

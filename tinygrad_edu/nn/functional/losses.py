@@ -11,7 +11,7 @@ from tinygrad_edu.graph import record
 from tinygrad_edu.nn.functional.activations import log_one_plus_exp
 from tinygrad_edu.nn.functional.arguments import checked, one_dtype
 from tinygrad_edu.nn.functional.reduction import chosen, reduced, share
-from tinygrad_edu.ops.arguments import broadcasts_to
+from tinygrad_edu.ops.arguments import broadcast_together, broadcasts_to
 from tinygrad_edu.tensor import Tensor
 
 
@@ -126,7 +126,7 @@ def _compared(op: str, input: Tensor, target: Tensor, *, broadcasts: bool) -> li
         mend = f"Give them the same shape: write target.reshape({', '.join(map(str, a)) or '()'})."
     if a == (*b, 1):
         mend = "Give them the same shape: write input.squeeze(-1), or target.unsqueeze(-1)."
-    if not broadcasts or any(m != n and 1 not in (m, n) for m, n in zip(a[::-1], b[::-1])):
+    if not broadcasts or not broadcast_together(a, b):
         raise mismatch(op, [a, b], mend)
     both = np.broadcast_shapes(a, b)
     if math.prod(both) > max(x.array.size, y.array.size):
